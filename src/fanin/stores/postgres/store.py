@@ -1,0 +1,124 @@
+"""The store protocol, as calls of the functions in sql/."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+from asyncpg import Record
+
+from fanin.errors import StoreError, StoreUnavailable
+from fanin.stores.batch import Batch, Reply, RunRow, StoredRun
+from fanin.stores.postgres import schema, wire
+from fanin.stores.postgres.connections import CALL_TIMEOUT, Connections
+from fanin.stores.postgres.subscription import Subscription
+from fanin.stores.protocol import Listener, WorkerRow
+
+_BEAT_TIMEOUT = 4.0
+"""Short enough to replace a dead connection within the default lease."""
+_OPEN_TIMEOUT = 20.0
+
+
+@cache
+def _query(namespace: str, function: str, arguments: int) -> str:
+    places = ", ".join(f"${index + 1}" for index in range(arguments))
+    return f"SELECT * FROM {schema.quote(namespace)}.{function}({places})"
+
+
+class PostgresStore:
+    def __init__(self, url: str, namespace: str) -> None:
+        self._url = url
+        self._namespace = namespace
+        self._connections = Connections(url)
+        self._subscriptions: list[asyncio.Task[None]] = []
+        self._unanswered: set[str] = set()
+
+    async def open(self, *, create: bool = True) -> None:
+        prepare = partial(schema.prepare, namespace=self._namespace, where=self._connections.where, create=create)
+        await self._connections.call("open", prepare, _OPEN_TIMEOUT)
+
+    async def close(self) -> None:
+        tasks, self._subscriptions = self._subscriptions, []
+        for task in tasks:
+            task.cancel()
+        self._connections.close()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def twin(self) -> PostgresStore:
+        return PostgresStore(self._url, self._namespace)
+
+    async def listen(self, listener: Listener) -> None:
+        subscription = Subscription(self._connections, f"fanin.{self._namespace}", listener)
+        connection = await subscription.connect()
+        self._subscriptions.append(asyncio.create_task(subscription.keep(connection), name="fanin-postgres-listen"))
+
+    async def commit(self, batch: Batch) -> Reply:
+        # A try that got no answer may still be on its way. Its repeat has to leave a receipt even if it changes
+        # nothing, or the first could go on to claim runs that the worker never hears of.
+        arguments = wire.arguments(batch, remember=batch.worker in self._unanswered)
+        if batch.worker is not None:
+            self._unanswered.add(batch.worker)
+        [result] = await self._call("apply_batch", *arguments)
+        self._unanswered.discard(batch.worker)
+        parts = result["parts"]
+        if parts is None:
+            try:
+                parts = await self._call("worker_parts", batch.worker, result["claimed"], result["taken"])
+            except StoreError as error:
+                # The batch was applied, so this must not look like a refusal.
+                raise StoreUnavailable(str(error)) from None
+        return wire.reply(result, parts)
+
+    async def read(self, runs: Sequence[tuple[str, int]]) -> list[StoredRun | None]:
+        ids, positions = [id for id, _ in runs], [position for _, position in runs]
+        return wire.stored_runs(await self._call("run_parts", ids, positions, True))
+
+    async def running(self, ids: Sequence[str]) -> set[str]:
+        return {id for (id,) in await self._call("running", list(ids))}
+
+    async def list_runs(
+        self, *, workflow: str | None, status: str | None, limit: int, before: int | None
+    ) -> tuple[list[RunRow], int | None]:
+        rows = await self._call("list_runs", workflow, status, limit + 1, before)
+        page = [RunRow(*summary) for _, summary in rows[:limit]]
+        return page, rows[limit - 1]["cursor"] if len(rows) > limit else None
+
+    async def counts(self) -> dict[str, dict[str, int]]:
+        counts: dict[str, dict[str, int]] = {}
+        for workflow, status, total in await self._call("counts", None, None):
+            counts.setdefault(workflow, {})[status] = total
+        return counts
+
+    async def backlog(self) -> int:
+        return int(await self._value("backlog"))
+
+    async def prune(self, *, ended_before: float, workflow: str | None, status: str | None, limit: int) -> int:
+        return int(await self._value("prune", ended_before, workflow, status, limit))
+
+    async def entries(self, space: str, keys: Sequence[str] | None = None) -> dict[str, bytes]:
+        rows = await self._call("entries", space, None if keys is None else list(keys))
+        return {row["key"]: row["value"] for row in rows}
+
+    async def holders(self, keys: Sequence[str]) -> dict[str, list[str]]:
+        return {row["key"]: row["holders"] for row in await self._call("holders", list(keys))}
+
+    async def join(self, worker: str, info: bytes) -> None:
+        await self._call("add_worker", worker, info)
+
+    async def beat(self, worker: str) -> list[WorkerRow]:
+        return [WorkerRow(*row) for row in await self._call("beat", worker, timeout=_BEAT_TIMEOUT)]
+
+    async def workers(self) -> list[WorkerRow]:
+        return [WorkerRow(*row) for row in await self._call("beat", None)]
+
+    async def evict(self, worker: str, beats: int | None = None) -> bool:
+        return bool(await self._value("evict", worker, beats))
+
+    async def _call(self, function: str, *arguments: Any, timeout: float | None = None) -> list[Record]:
+        query = _query(self._namespace, function, len(arguments))
+        return await self._connections.call(
+            function, lambda connection: connection.fetch(query, *arguments), timeout or CALL_TIMEOUT
+        )
+
+    async def _value(self, function: str, *arguments: Any) -> Any:
+        return (await self._call(function, *arguments))[0][0]

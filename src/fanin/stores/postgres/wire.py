@@ -1,0 +1,89 @@
+"""Batches as the arguments of `apply_batch`, and its results as replies. The types are in sql/format_1.sql."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from asyncpg import Record
+from msgspec.structs import astuple
+
+from fanin.stores.batch import Batch, Mail, Offer, Reply, RunRow, StoredRun
+
+
+def arguments(batch: Batch, *, remember: bool) -> tuple[Any, ...]:
+    """With `remember`, the batch gets a receipt even if it changes nothing."""
+    foreign, reads, chunks, leaves = [], [], [], []
+    for write in batch.writes:
+        if write.foreign:
+            foreign.append((write.run, write.position, write.mail_read))
+        if write.mail_read:
+            reads.append((write.run, write.mail_read))
+        if write.chunk is not None:
+            chunks.append((write.run, write.position, write.chunk))
+        if write.leave:
+            leaves.append((write.run, *astuple(write.leave)))
+    take, claim = batch.take, batch.claim
+    return (
+        batch.now,
+        batch.worker,
+        batch.number,
+        batch.idle,
+        remember,
+        batch.guard and astuple(batch.guard),
+        _tuples(batch.puts),
+        foreign or None,
+        reads or None,
+        chunks or None,
+        leaves or None,
+        _tuples(batch.creates),
+        _tuples(batch.messages),
+        _tuples(batch.offers),
+        batch.withdrawn or None,
+        batch.settled or None,
+        batch.freed or None,
+        [(ask.holder, [astuple(need) for need in ask.needs]) for ask in batch.asks] or None,
+        take and (list(set(take.lanes)), take.count),
+        claim and (list(set(claim.lanes)), claim.count, claim.above, claim.ids),
+        batch.notices or None,
+    )
+
+
+def _tuples(structs: list[Any]) -> list[tuple[Any, ...]] | None:
+    return list(map(astuple, structs)) if structs else None
+
+
+def reply(result: Record, parts: Iterable[Record]) -> Reply:
+    applied, refused, existing, undelivered, granted, permit_in, _, _, next_wake, revoked, _ = result
+    answer = Reply(
+        applied=applied,
+        refused=refused or [],
+        existing=existing or [],
+        undelivered=undelivered or [],
+        granted=granted or [],
+        permit_in=permit_in,
+        next_wake=next_wake,
+        revoked=revoked or [],
+    )
+    for kind, data, summary, run, number, key, lane in parts:
+        match kind:
+            case "chunk":
+                answer.claimed[-1].chunks.append(data)
+            case "run":
+                answer.claimed.append(StoredRun(RunRow(*summary), []))
+            case "mail":
+                answer.mail.append(Mail(run, number, data))
+            case "offer":
+                answer.taken.append(Offer(key, run, lane, number, data))
+    return answer
+
+
+def stored_runs(parts: Iterable[Record]) -> list[StoredRun | None]:
+    runs: list[StoredRun | None] = []
+    for kind, data, summary, run, number, _, _ in parts:
+        if kind == "run":
+            runs.append(StoredRun(RunRow(*summary), []) if summary else None)
+        elif last := runs[-1]:
+            if kind == "chunk":
+                last.chunks.append(data)
+            else:
+                last.mail.append(Mail(run, number, data))
+    return runs
