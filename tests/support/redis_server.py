@@ -21,11 +21,12 @@ class RedisServer:
     """Keeps its data in `directory`, with the append-only file on.
 
     `options` are server settings, with `_` for `-`: `RedisServer(path, maxmemory_policy="allkeys-lru")`.
-    `tls` is a certificate for 127.0.0.1 and its key.
+    A setting of several words is a tuple. `tls` is a certificate for 127.0.0.1 and its key.
     """
 
     def __init__(self, directory, *, password=None, tls=None, **options):
         self.directory = Path(directory)
+        self.log = self.directory / "redis.log"
         self.password = password
         self.tls = tls
         self.options = options
@@ -52,17 +53,20 @@ class RedisServer:
         """Returns once the server has loaded its data and answers. Does nothing if it is running."""
         if self.process is not None:
             return self
-        self.directory.mkdir(parents=True, exist_ok=True)
-        log = self.directory / "redis.log"
-        with log.open("ab") as output:
-            self.process = subprocess.Popen(self._command(), stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        self.spawn()
         deadline = time.monotonic() + START_SECONDS
         while not self._answers():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.kill()
-                raise RuntimeError(f"{PROGRAM} did not start:\n{log.read_text()[-2000:]}")
+                raise RuntimeError(f"{PROGRAM} did not start:\n{self.log.read_text()[-2000:]}")
             time.sleep(0.005)
         return self
+
+    def spawn(self):
+        """Start without waiting for an answer."""
+        self.directory.mkdir(parents=True, exist_ok=True)
+        with self.log.open("ab") as output:
+            self.process = subprocess.Popen(self._command(), stdin=subprocess.DEVNULL, stdout=output, stderr=output)
 
     def stop(self):
         """Shut down cleanly."""
@@ -101,7 +105,7 @@ class RedisServer:
             settings |= {"tls_cert_file": certificate, "tls_key_file": key}
         command = [PROGRAM]
         for name, value in (settings | self.options).items():
-            command += [f"--{name.replace('_', '-')}", str(value)]
+            command += [f"--{name.replace('_', '-')}", *map(str, value if isinstance(value, tuple) else [value])]
         return command
 
     def _answers(self):

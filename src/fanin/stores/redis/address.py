@@ -2,6 +2,7 @@
 
 import re
 from math import inf
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -13,15 +14,8 @@ from fanin.errors import StoreError
 
 DEFAULT_PATIENCE = 5.0
 _OPTIONS = ("volatile", "socket_timeout", "db", "username", "password", "client_name")
-_TLS_OPTIONS = (
-    "ssl_ca_certs",
-    "ssl_ca_path",
-    "ssl_certfile",
-    "ssl_keyfile",
-    "ssl_password",
-    "ssl_cert_reqs",
-    "ssl_check_hostname",
-)
+_TLS_PATHS = ("ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile")
+_TLS_OPTIONS = (*_TLS_PATHS, "ssl_password", "ssl_cert_reqs", "ssl_check_hostname")
 
 
 class Address:
@@ -35,6 +29,9 @@ class Address:
                 f"in the password percent-encoded. Its options are {', '.join(_OPTIONS)}, and for rediss:// "
                 f"{', '.join(_TLS_OPTIONS)}. volatile is true or false, and socket_timeout is seconds."
             )
+        for name in _TLS_PATHS:
+            if name in options and not Path(options[name]).exists():
+                raise StoreError(f"The Redis URL's {name} is {options[name]}, which does not exist.")
         self.volatile: bool = options.pop("volatile", "false") == "true"
         self.patience: float = options.pop("socket_timeout", DEFAULT_PATIENCE)
         """How many seconds the server may stay silent."""
@@ -75,6 +72,7 @@ def _parse(url: str) -> dict[str, Any] | None:
         and re.fullmatch(r"/?[0-9]*/?", parts.path)
         and all(name in known for name, _ in parse_qsl(parts.query, keep_blank_values=True))
         and options.get("volatile", "false") in ("true", "false")
+        and options.get("ssl_cert_reqs", "required") in ("required", "optional", "none")
         and 0 < options.get("socket_timeout", DEFAULT_PATIENCE) < inf
     )
     return options if sound else None

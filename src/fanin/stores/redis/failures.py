@@ -19,7 +19,7 @@ def explain(error: Exception, address: Address) -> StoreError:
             return StoreError(f"{address} refused the login. Check the user and password in the URL.")
         case exceptions.OutOfMemoryError():
             return StoreError(
-                f"{address} is out of memory, so nothing was stored. Delete ended runs with `fanin prune`, "
+                f"{address} is out of memory, so it refused a write. Delete ended runs with `fanin prune`, "
                 "or run: redis-cli CONFIG SET maxmemory BYTES"
             )
         case exceptions.NoPermissionError():
@@ -28,7 +28,9 @@ def explain(error: Exception, address: Address) -> StoreError:
                 "redis-cli ACL SETUSER USER '~{NAMESPACE}:*' '&{NAMESPACE}:*' +@all -@dangerous +info"
             )
         case exceptions.AskError():
-            return StoreError(f"{address} is a cluster node that does not hold this namespace. Use {error.host}.")
+            return StoreError(
+                f"{address} is a cluster node that does not hold this namespace. Use {reason.split()[-1]}."
+            )
         case exceptions.ResponseError() if code not in _PASSING:
             return StoreError(f"{address} refused a request: {reason}.")
         case TimeoutError() | exceptions.TimeoutError():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import batched
 from typing import Any
 
+from fanin.errors import StoreError, StoreUnavailable
 from fanin.stores.batch import RUNNING, STATUSES, Batch, Reply, RunRow, StoredRun
 from fanin.stores.protocol import Listener, WorkerRow
 from fanin.stores.redis import wire
@@ -58,26 +59,31 @@ class RedisStore:
     async def commit(self, batch: Batch) -> Reply:
         request = wire.Request(batch, self._channel)
         worker = batch.worker
-        if worker is not None:
-            request.parts["confirmed"] = self._confirmed.get(worker, -1)
-            if worker in self._unanswered:
-                # Store the number even if nothing changes, or the first copy could arrive late and claim runs.
-                request.parts["resent"] = True
-            self._unanswered.add(worker)
-        packed = wire.encode(request.parts)
-        answer = Outcome.STILL_WAKING
-        while answer == Outcome.STILL_WAKING:
-            answer = await self._pool.run(COMMIT, self._prefix, packed, *request.blobs)
-        outcome, reply = (answer, Reply()) if isinstance(answer, int) else (answer[0], wire.reply(answer))
-        if worker is not None:
+        if worker is None:
+            return (await self._apply(request))[1]
+        request.parts["confirmed"] = self._confirmed.get(worker, -1)
+        if resent := worker in self._unanswered:
+            # Store the number even if nothing changes, or the first copy could arrive late and claim runs.
+            request.parts["resent"] = True
+        self._unanswered.add(worker)
+        try:
+            outcome, reply = await self._apply(request)
+        except StoreUnavailable:
+            raise
+        except StoreError as error:
+            if resent:
+                raise StoreUnavailable(
+                    f"A batch was sent again, and its first copy may have been stored. {error}"
+                ) from None
             self._unanswered.discard(worker)
-            if outcome == Outcome.REMEMBERED:
-                self._confirmed[worker] = batch.number
-            elif outcome == Outcome.ROLLED_BACK:
-                # A crash or failover lost the latest writes. To go on would leave gaps in journals, so the
-                # worker's runs start again from what the server has.
-                await self.evict(worker)
-        reply.applied = outcome in (Outcome.REMEMBERED, Outcome.UNCHANGED)
+            raise
+        self._unanswered.discard(worker)
+        if outcome == Outcome.REMEMBERED:
+            self._confirmed[worker] = batch.number
+        elif outcome == Outcome.ROLLED_BACK:
+            # A crash or failover lost the latest writes. To go on would leave gaps in journals, so the worker's
+            # runs start again from what the server has.
+            await self.evict(worker)
         return reply
 
     async def read(self, runs: Sequence[tuple[str, int]]) -> list[StoredRun | None]:
@@ -163,6 +169,15 @@ class RedisStore:
 
     async def evict(self, worker: str, beats: int | None = None) -> bool:
         return bool(await self._ask(UPKEEP, "evict", worker=worker, beats=beats))
+
+    async def _apply(self, request: wire.Request) -> tuple[int, Reply]:
+        packed = wire.encode(request.parts)
+        answer = Outcome.STILL_WAKING
+        while answer == Outcome.STILL_WAKING:
+            answer = await self._pool.run(COMMIT, self._prefix, packed, *request.blobs)
+        if isinstance(answer, int):
+            return answer, Reply(applied=answer in (Outcome.REMEMBERED, Outcome.UNCHANGED))
+        return answer[0], wire.reply(answer)
 
     async def _ask(self, script: Script, action: str, *blobs: bytes, **request: object) -> Any:
         return await self._pool.run(script, self._prefix, wire.encode(request | {"action": action}), *blobs)

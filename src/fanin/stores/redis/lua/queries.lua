@@ -16,15 +16,15 @@ end
 
 -- Merges the indexes that match. Once the page is full, an index is asked only for runs that would get on it.
 function queries.list_runs()
-  local page, oldest = {}, '-inf'
+  local page, count, newest, oldest = {}, request.count, request.newest, '-inf'
   for _, workflow in ipairs(request.workflows or call('SMEMBERS', prefix .. 'workflows')) do
     for _, status in ipairs(request.statuses) do
       local key = index_key(status, workflow)
-      local found = call('ZRANGE', key, request.newest, oldest, 'BYSCORE', 'REV', 'LIMIT', 0, request.count, 'WITHSCORES')
+      local found = call('ZRANGE', key, newest, oldest, 'BYSCORE', 'REV', 'LIMIT', 0, count, 'WITHSCORES')
       for i = 1, #found, 2 do page[#page + 1] = {found[i], tonumber(found[i + 1])} end
       if #found > 0 then table.sort(page, function(a, b) return a[2] > b[2] end) end
-      for i = #page, request.count + 1, -1 do page[i] = nil end
-      if #page == request.count then oldest = page[#page][2] end
+      for i = #page, count + 1, -1 do page[i] = nil end
+      if #page == count then oldest = page[#page][2] end
     end
   end
   for i, run in ipairs(page) do page[i] = call('HGET', prefix .. 'runs', run[1]) end
