@@ -11,7 +11,6 @@ from fanin.errors import StoreError, StoreUnavailable
 from fanin.stores.urls import redact
 
 CONNECT_TIMEOUT = 4.0
-CALL_TIMEOUT = 10.0
 _MOST_CONNECTIONS = 3
 _MOST_PATIENCE = 16
 _TRIES = 5
@@ -41,7 +40,7 @@ class Connections:
         self._idle: list[Connection] = []
         self._all: set[Connection] = set()
         self._patience: dict[str, int] = {}
-        self._closed = False
+        self.closed = False
 
     async def call[T](self, name: str, work: Callable[[Connection], Awaitable[T]], timeout: float) -> T:
         """Do one transaction's `work`. Each time that `name` runs out of time, its next call gets twice as long.
@@ -71,6 +70,9 @@ class Connections:
             result = await work(connection)
         except BaseException as error:
             self.discard(connection)
+            if self.closed and isinstance(error, Exception):
+                # Closed under its feet, the driver may fail in any way.
+                raise ConnectionAbortedError("the store has been closed") from None
             if isinstance(error, _ROLLED_BACK) and tries > 1:
                 return await self._try(work, tries - 1)
             if isinstance(error, OSError | asyncio.CancelledError):
@@ -111,7 +113,7 @@ class Connections:
         )
 
     def _check_open(self) -> None:
-        if self._closed:
+        if self.closed:
             raise StoreUnavailable(f"The store at {self.where} has been closed.")
 
     def discard(self, connection: Connection) -> None:
@@ -119,7 +121,7 @@ class Connections:
         connection.terminate()
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         self._idle.clear()
         while self._all:
             self._all.pop().terminate()

@@ -36,21 +36,25 @@ async def prepare(connection: Connection, namespace: str, where: str, *, create:
         raise StoreError(
             f'There is no fanin store in the namespace "{namespace}" of {where}. Start a worker to make it.'
         )
-    async with connection.transaction():
-        # If this process is stopped while it holds the lock, the server lets the others go on.
-        await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '8s'")
-        await connection.execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", f"fanin.{namespace}")
-        found = await _format(connection, namespace, where)
-        if found == len(MIGRATIONS):
-            return
-        scripts = [
-            f"CREATE SCHEMA {quote(namespace)};" if found is None else "",
-            f"SET LOCAL search_path = {quote(namespace)}, pg_temp;",
-            *(path.read_text("utf-8") for path in MIGRATIONS[found or 0 :]),
-            *(path.read_text("utf-8").replace(":entry_point", _ENTRY_POINT) for path in _FUNCTIONS),
-            f"UPDATE fanin_format SET version = {len(MIGRATIONS)};",
-        ]
-        await connection.execute("\n".join(scripts))
+    # A failure ends the connection, and so the transaction: `connection.transaction()` would wait on a silent server
+    # to roll back. The timeout lets the others go on if this process is stopped while it holds the lock.
+    await connection.execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '8s'")
+    await connection.execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", f"fanin.{namespace}")
+    found = await _format(connection, namespace, where)
+    if found != len(MIGRATIONS):
+        await connection.execute(_upgrade(namespace, found))
+    await connection.execute("COMMIT")
+
+
+def _upgrade(namespace: str, found: int | None) -> str:
+    scripts = [
+        f"CREATE SCHEMA {quote(namespace)};" if found is None else "",
+        f"SET LOCAL search_path = {quote(namespace)}, pg_temp;",
+        *(path.read_text("utf-8") for path in MIGRATIONS[found or 0 :]),
+        *(path.read_text("utf-8").replace(":entry_point", _ENTRY_POINT) for path in _FUNCTIONS),
+        f"UPDATE fanin_format SET version = {len(MIGRATIONS)};",
+    ]
+    return "\n".join(scripts)
 
 
 async def _check_server(connection: Connection, where: str) -> None:

@@ -1,21 +1,20 @@
 """The store protocol, as calls of the functions in sql/."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from functools import cache, partial
 from typing import Any
 
-from asyncpg import Record
-
 from fanin.errors import StoreError, StoreUnavailable
 from fanin.stores.batch import Batch, Reply, RunRow, StoredRun
-from fanin.stores.postgres import schema, wire
-from fanin.stores.postgres.connections import CALL_TIMEOUT, Connections
+from fanin.stores.postgres import aliases, schema, wire
+from fanin.stores.postgres.connections import Connections
 from fanin.stores.postgres.subscription import Subscription
 from fanin.stores.protocol import Listener, WorkerRow
 
 _BEAT_TIMEOUT = 4.0
 """Short enough to replace a dead connection within the default lease."""
+_CALL_TIMEOUT = 10.0
 _OPEN_TIMEOUT = 20.0
 
 
@@ -23,6 +22,14 @@ _OPEN_TIMEOUT = 20.0
 def _query(namespace: str, function: str, arguments: int) -> str:
     places = ", ".join(f"${index + 1}" for index in range(arguments))
     return f"SELECT * FROM {schema.quote(namespace)}.{function}({places})"
+
+
+async def _follow_up[T](read: Awaitable[T]) -> T:
+    """Read the rest of an answer. The request may have changed something, so a failure must not look like a refusal."""
+    try:
+        return await read
+    except StoreError as error:
+        raise StoreUnavailable(str(error)) from None
 
 
 class PostgresStore:
@@ -58,15 +65,11 @@ class PostgresStore:
         arguments = wire.arguments(batch, remember=batch.worker in self._unanswered)
         if batch.worker is not None:
             self._unanswered.add(batch.worker)
-        [result] = await self._call("apply_batch", *arguments)
+        [result] = await self._call("apply_batch", *arguments, keeps_names=True)
         self._unanswered.discard(batch.worker)
-        parts = result["parts"]
+        *_, taken, claimed, _, _, parts = result
         if parts is None:
-            try:
-                parts = await self._call("worker_parts", batch.worker, result["claimed"], result["taken"])
-            except StoreError as error:
-                # The batch was applied, so this must not look like a refusal.
-                raise StoreUnavailable(str(error)) from None
+            parts = await _follow_up(self._call("worker_parts", batch.worker, claimed, taken))
         return wire.reply(result, parts)
 
     async def read(self, runs: Sequence[tuple[str, int]]) -> list[StoredRun | None]:
@@ -81,7 +84,7 @@ class PostgresStore:
     ) -> tuple[list[RunRow], int | None]:
         rows = await self._call("list_runs", workflow, status, limit + 1, before)
         page = [RunRow(*summary) for _, summary in rows[:limit]]
-        return page, rows[limit - 1]["cursor"] if len(rows) > limit else None
+        return page, rows[limit - 1][0] if len(rows) > limit else None
 
     async def counts(self) -> dict[str, dict[str, int]]:
         counts: dict[str, dict[str, int]] = {}
@@ -97,16 +100,16 @@ class PostgresStore:
 
     async def entries(self, space: str, keys: Sequence[str] | None = None) -> dict[str, bytes]:
         rows = await self._call("entries", space, None if keys is None else list(keys))
-        return {row["key"]: row["value"] for row in rows}
+        return {row[0]: row[1] for row in rows}
 
     async def holders(self, keys: Sequence[str]) -> dict[str, list[str]]:
-        return {row["key"]: row["holders"] for row in await self._call("holders", list(keys))}
+        return {row[0]: row[1] for row in await self._call("holders", list(keys))}
 
     async def join(self, worker: str, info: bytes) -> None:
-        await self._call("add_worker", worker, info)
+        await self._call("add_worker", worker, info, keeps_names=True)
 
     async def beat(self, worker: str) -> list[WorkerRow]:
-        return [WorkerRow(*row) for row in await self._call("beat", worker, timeout=_BEAT_TIMEOUT)]
+        return [WorkerRow(*row) for row in await self._call("beat", worker)]
 
     async def workers(self) -> list[WorkerRow]:
         return [WorkerRow(*row) for row in await self._call("beat", None)]
@@ -114,11 +117,22 @@ class PostgresStore:
     async def evict(self, worker: str, beats: int | None = None) -> bool:
         return bool(await self._value("evict", worker, beats))
 
-    async def _call(self, function: str, *arguments: Any, timeout: float | None = None) -> list[Record]:
+    async def _call(self, function: str, *arguments: Any, keeps_names: bool = False) -> Sequence[wire.Row]:
+        """Call a function, with aliases for long names on the way there and back."""
+        if shortened := aliases.needed(arguments):
+            arguments = aliases.swap(arguments, shortened)
+            if keeps_names:
+                await self._fetch("add_long_names", (list(shortened.values()), list(shortened)))
+        rows = await self._fetch(function, arguments)
+        if found := aliases.found(rows):
+            names = await _follow_up(self._fetch("long_names", (found,)))
+            rows = aliases.swap(rows, {row[0]: row[1] for row in names})
+        return rows
+
+    def _fetch(self, function: str, arguments: tuple[Any, ...]) -> Awaitable[list[Any]]:
         query = _query(self._namespace, function, len(arguments))
-        return await self._connections.call(
-            function, lambda connection: connection.fetch(query, *arguments), timeout or CALL_TIMEOUT
-        )
+        timeout = _BEAT_TIMEOUT if function == "beat" else _CALL_TIMEOUT
+        return self._connections.call(function, lambda connection: connection.fetch(query, *arguments), timeout)
 
     async def _value(self, function: str, *arguments: Any) -> Any:
         return (await self._call(function, *arguments))[0][0]

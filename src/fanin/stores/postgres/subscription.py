@@ -36,7 +36,7 @@ class Subscription:
 
     async def keep(self, connection: Connection) -> None:
         """Replace the connection whenever it is lost, until cancelled."""
-        while True:
+        while not self._connections.closed:
             with suppress(*FAILURES):
                 await self._watch(connection)
             self._connections.discard(connection)

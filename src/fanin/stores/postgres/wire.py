@@ -1,12 +1,14 @@
 """Batches as the arguments of `apply_batch`, and its results as replies. The types are in sql/format_1.sql."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from asyncpg import Record
 from msgspec.structs import astuple
 
 from fanin.stores.batch import Batch, Mail, Offer, Reply, RunRow, StoredRun
+from fanin.stores.postgres.aliases import Prose
+
+type Row = Sequence[Any]
 
 
 def arguments(batch: Batch, *, remember: bool) -> tuple[Any, ...]:
@@ -19,8 +21,9 @@ def arguments(batch: Batch, *, remember: bool) -> tuple[Any, ...]:
             reads.append((write.run, write.mail_read))
         if write.chunk is not None:
             chunks.append((write.run, write.position, write.chunk))
-        if write.leave:
-            leaves.append((write.run, *astuple(write.leave)))
+        if leave := write.leave:
+            note = leave.note and Prose(leave.note)
+            leaves.append((write.run, leave.status, leave.lane, leave.fingerprint, leave.wake_at, leave.ended_at, note))
     take, claim = batch.take, batch.claim
     return (
         batch.now,
@@ -43,7 +46,7 @@ def arguments(batch: Batch, *, remember: bool) -> tuple[Any, ...]:
         [(ask.holder, [astuple(need) for need in ask.needs]) for ask in batch.asks] or None,
         take and (list(set(take.lanes)), take.count),
         claim and (list(set(claim.lanes)), claim.count, claim.above, claim.ids),
-        batch.notices or None,
+        list(map(Prose, batch.notices)) or None,
     )
 
 
@@ -51,7 +54,7 @@ def _tuples(structs: list[Any]) -> list[tuple[Any, ...]] | None:
     return list(map(astuple, structs)) if structs else None
 
 
-def reply(result: Record, parts: Iterable[Record]) -> Reply:
+def reply(result: Row, parts: Iterable[Row]) -> Reply:
     applied, refused, existing, undelivered, granted, permit_in, _, _, next_wake, revoked, _ = result
     answer = Reply(
         applied=applied,
@@ -76,7 +79,7 @@ def reply(result: Record, parts: Iterable[Record]) -> Reply:
     return answer
 
 
-def stored_runs(parts: Iterable[Record]) -> list[StoredRun | None]:
+def stored_runs(parts: Iterable[Row]) -> list[StoredRun | None]:
     runs: list[StoredRun | None] = []
     for kind, data, summary, run, number, _, _ in parts:
         if kind == "run":

@@ -82,6 +82,12 @@ CREATE TABLE catalog (
     PRIMARY KEY (space, key)
 );
 
+-- The names that aliases stand for: see aliases.py.
+CREATE TABLE long_names (
+    alias text COLLATE "C" PRIMARY KEY,
+    name text NOT NULL
+);
+
 -- A count of runs is the sum over its shards.
 CREATE TABLE tallies (
     runs bigint NOT NULL,

@@ -85,3 +85,9 @@ BEGIN
     RETURN QUERY SELECT p.key, array_agg(p.holder) FROM permits p
     WHERE p.key = ANY (_keys) AND p.expires_at IS NULL GROUP BY p.key;
 END $$;
+
+CREATE OR REPLACE FUNCTION long_names(_aliases text[]) RETURNS SETOF long_names
+LANGUAGE plpgsql STABLE :entry_point AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM long_names WHERE alias = ANY (_aliases);
+END $$;

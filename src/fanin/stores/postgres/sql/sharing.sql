@@ -96,6 +96,7 @@ CREATE OR REPLACE FUNCTION grant_permits(_asks ask[], _worker text, OUT _granted
 LANGUAGE plpgsql AS $$
 DECLARE
     _keys text[] := ARRAY(SELECT DISTINCT n.key FROM unnest(_asks) a, unnest(a.needs) n);
+    _indexes jsonb;
     _used bigint[];
     _expiries float8[];
     _now float8;
@@ -107,22 +108,24 @@ DECLARE
 BEGIN
     PERFORM lock_names('permits', _keys);
     _now := date_part('epoch', clock_timestamp());
-    SELECT array_agg(p.used), array_agg(p.expiry) INTO _used, _expiries FROM unnest(_keys) k, LATERAL (
+    -- Subscripts take constant time only in an array with no NULL.
+    SELECT jsonb_object_agg(k, n), array_agg(p.used ORDER BY n), array_agg(coalesce(p.expiry, 'Infinity') ORDER BY n)
+    INTO _indexes, _used, _expiries FROM unnest(_keys) WITH ORDINALITY keys (k, n), LATERAL (
         SELECT count(*) AS used, min(expires_at) AS expiry FROM permits
         WHERE key = k AND coalesce(expires_at > _now, true)
     ) p;
     FOREACH _ask IN ARRAY _asks LOOP
         _fits := true;
         FOREACH _need IN ARRAY _ask.needs LOOP
-            _index := array_position(_keys, _need.key);
+            _index := _indexes -> _need.key;
             IF _used[_index] >= _need.capacity THEN
                 _fits := false;
-                _permit_in := least(_permit_in, _expiries[_index] - _now);
+                _permit_in := least(_permit_in, nullif(_expiries[_index], 'Infinity') - _now);
             END IF;
         END LOOP;
         CONTINUE WHEN NOT _fits;
         FOREACH _need IN ARRAY _ask.needs LOOP
-            _index := array_position(_keys, _need.key);
+            _index := _indexes -> _need.key;
             _used[_index] := _used[_index] + 1;
         END LOOP;
         _granted := _granted || _ask.holder;
@@ -130,4 +133,10 @@ BEGIN
     END LOOP;
     INSERT INTO permits (key, holder, worker, linger)
     SELECT n.key, a.holder, _worker, n.linger FROM unnest(_met) a, unnest(a.needs) n ON CONFLICT DO NOTHING;
+END $$;
+
+CREATE OR REPLACE FUNCTION add_long_names(_aliases text[], _names text[]) RETURNS void
+LANGUAGE plpgsql :entry_point AS $$
+BEGIN
+    INSERT INTO long_names SELECT * FROM unnest(_aliases, _names) ORDER BY 1 ON CONFLICT DO NOTHING;
 END $$;
