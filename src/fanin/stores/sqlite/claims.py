@@ -4,6 +4,8 @@ from fanin.stores.batch import Claim
 from fanin.stores.sqlite.database import Database
 from fanin.stores.sqlite.runs import NAMED_RUNS
 
+# Most claims find nothing, and this says so in less time than it takes to set up the sort below.
+_ANY_READY = "item CROSS JOIN runs r INDEXED BY runs_ready ON ns = $ns AND r.lane = item.lane AND wake_at = 0"
 _BEST_OF_EACH_LANE = """
     SELECT r.priority, r.seq, r.id FROM item CROSS JOIN runs r ON r.seq IN (
         SELECT seq FROM runs INDEXED BY runs_ready
@@ -32,9 +34,9 @@ def wake(db: Database, now: float) -> float | None:
 def claim(db: Database, worker: str, request: Claim, count: int) -> list[str]:
     """Own up to `count` runs from the request's lanes, and those that it names. Returns their ids."""
     found = []
-    if count > 0:
+    lanes = [(lane,) for lane in set(request.lanes)]
+    if count > 0 and db.any_of("lane", lanes, _ANY_READY):
         lowest = _LOWEST_PRIORITY if request.above is None else request.above + 1
-        lanes = [(lane,) for lane in set(request.lanes)]
         found = db.rows_each("lane", lanes, (int, int, str), _BEST_OF_EACH_LANE, lowest, count, count)
         found = sorted(found, key=lambda run: (-run[0], run[1]))[:count]
     found += db.rows_each(
@@ -43,6 +45,8 @@ def claim(db: Database, worker: str, request: Claim, count: int) -> list[str]:
         (int, int, str),
         f"SELECT r.priority, r.seq, r.id FROM {NAMED_RUNS} WHERE r.wake_at = 0",
     )
+    if not found:
+        return []
     ids = {seq: id for _, seq, id in found}
     seqs = [(seq,) for seq in ids]
     db.change_each("seq", seqs, "UPDATE runs SET owner = ?, wake_at = NULL, note = '' WHERE seq IN item", worker)

@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,10 @@ from fanin.stores.sqlite import schema
 from fanin.stores.sqlite.base import READ, WRITE
 from fanin.stores.sqlite.database import Database
 
-LOG_LIMIT = 4 << 20
+LOG_LIMIT = 1 << 20
 """The log is cut to this size each time it starts over, so a longer file means that a checkpoint is due."""
+OVERGROWN_LOG = 32 << 20
+"""Past this size, writers pause for the readers that keep the log from starting over."""
 _LOG_CHECK_PAUSE = 0.005
 _READERS_PAUSE = 0.1
 
@@ -57,8 +59,10 @@ class Writer:
         self._namespace = namespace
         self._log = Path(f"{path}-wal")
         self._db: Database | None = None
+        self._second: Database | None = None
+        self._inode = 0
         self._checked_at = 0.0
-        self._overgrown = 2 * LOG_LIMIT
+        self._overgrown = OVERGROWN_LOG
 
     @property
     def db(self) -> Database:
@@ -74,12 +78,15 @@ class Writer:
             raise StoreError(f"The folder {self._path.parent} does not exist. Make it, or choose another store URL.")
         db = self._db = self._db or _connect(self._path, self._namespace, "rwc" if create else "rw")
         current = db.transact(READ, schema.is_current, name, create)
+        # Only a new file takes this. Most commits change a few bytes in each page, and write the whole page.
+        db.change("PRAGMA page_size = 2048")
         if db.row("PRAGMA journal_mode = WAL") != ("wal",):
             raise StoreError(f"{name} cannot have a write-ahead log where it is. Move it to a local disk.")
         if not current:
             db.transact(WRITE, schema.install, name)
         # After a change of journal mode, the log is made by the next transaction.
         db.transact(READ, schema.is_current, name, create)
+        self._inode = self._path.stat().st_ino
 
     def transact[T](self, work: Callable[..., T], *args: Any) -> T:
         if (now := time.monotonic()) > self._checked_at + _LOG_CHECK_PAUSE:
@@ -93,29 +100,32 @@ class Writer:
             with suppress(sqlite3.Error):
                 if self._checked_at:
                     self._db.transact(WRITE, self._checkpoint, 0.0)
+            if self._second:
+                self._second.close()
             self._db.close()
 
     def _check_log(self) -> None:
-        try:
-            size = self._log.stat().st_size
-            self._path.stat()
-        except FileNotFoundError as error:
-            raise StoreError(
-                f"{error.filename} was deleted or moved while in use, so new writes would be lost. "
-                "Stop every process that uses the store, then start them again."
-            ) from None
+        size = self._log_size()
         if size <= LOG_LIMIT:
-            self._overgrown = 2 * LOG_LIMIT
+            self._overgrown = OVERGROWN_LOG
         elif size <= self._overgrown:
             self.db.transact(WRITE, self._checkpoint, 0.0)
         else:
-            # Readers that overlap without a gap keep the log from starting over. Writers wait for them only once
-            # for each doubling, since a backup may read for minutes.
+            # Only once for each doubling, since a backup may read for minutes.
             self.db.transact(WRITE, self._checkpoint, _READERS_PAUSE)
             self._overgrown = 2 * size
 
+    def _log_size(self) -> int:
+        with suppress(FileNotFoundError):
+            if self._path.stat().st_ino == self._inode:
+                return self._log.stat().st_size
+        raise StoreError(
+            f"{self._path} or its -wal file was deleted or moved while in use, so new writes would be lost. "
+            "Stop every process that uses the store, then start them again."
+        )
+
     def _checkpoint(self, _locked: Database, pause: float) -> None:
-        with closing(_connect(self._path, self._namespace)) as second:
-            time.sleep(pause)  # For readers of older commits, past which a checkpoint cannot go.
-            second.row("PRAGMA wal_checkpoint(PASSIVE)")
-            time.sleep(pause)  # For readers that began before it, and so still use the log.
+        self._second = self._second or _connect(self._path, self._namespace)
+        time.sleep(pause)  # For readers of older commits, past which a checkpoint cannot go.
+        self._second.row("PRAGMA wal_checkpoint(PASSIVE)")
+        time.sleep(pause)  # For readers that began before it, and so still use the log.

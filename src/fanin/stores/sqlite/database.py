@@ -79,6 +79,14 @@ class Database:
             found += self._gather(types, sql, each, size, [*values, *args])
         return found
 
+    def any_of(self, each: str, items: Items, source: str) -> bool:
+        """Whether `source`, which is what follows `FROM` in a query, has any row."""
+        sql = f"SELECT 1 FROM {source} LIMIT 1"
+        return any(
+            self._execute(_statement(sql, self._namespace, each, size), values).fetchone()
+            for size, values in _portions(items)
+        )
+
     def _gather(self, types: Types, sql: str, each: str, size: int, args: Sequence[Any]) -> list[Any]:
         try:
             text, blob = self._execute(_statement(sql, self._namespace, each, size, types), args).fetchone()

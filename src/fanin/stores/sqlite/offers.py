@@ -8,6 +8,7 @@ from fanin.stores.sqlite.database import Database
 
 _NAMED = "item CROSS JOIN offers o INDEXED BY offers_by_key ON o.ns = $ns AND o.key = item.key"
 _TAKEN = "offers INDEXED BY offers_taken WHERE ns = $ns AND taker = ?"
+_ANY_WAITING = "item CROSS JOIN offers o INDEXED BY offers_waiting ON ns = $ns AND o.lane = item.lane AND taker IS NULL"
 _BEST_OF_EACH_LANE = """
     SELECT o.priority, o.seq, o.key FROM item CROSS JOIN offers o ON o.seq IN (
         SELECT seq FROM offers INDEXED BY offers_waiting
@@ -52,9 +53,9 @@ def _send_back(db: Database, offers: list[Any]) -> None:
 
 def take(db: Database, worker: str, request: Take) -> list[str]:
     """Become the taker of some offers, and return their keys."""
-    if request.count <= 0:
-        return []
     lanes = [(lane,) for lane in set(request.lanes)]
+    if request.count <= 0 or not db.any_of("lane", lanes, _ANY_WAITING):
+        return []
     found = db.rows_each("lane", lanes, (int, int, str), _BEST_OF_EACH_LANE, request.count)
     found = sorted(found, key=lambda offer: (-offer[0], offer[1]))[: request.count]
     db.change_each("seq", [(seq,) for _, seq, _ in found], "UPDATE offers SET taker = ? WHERE seq IN item", worker)

@@ -7,17 +7,17 @@ from fanin.stores.batch import Ask
 from fanin.stores.sqlite.database import Database
 
 _OF_KEYS = "item CROSS JOIN permits p INDEXED BY permits_by_key ON p.ns = $ns AND p.key = item.key"
-_FREE = "UPDATE permits SET worker = NULL, expires_at = ? + linger"
+_FREE = "SET worker = NULL, expires_at = ? + linger"
 
 
 def free(db: Database, freed: list[tuple[str, str]], now: float) -> None:
     held = f"SELECT seq FROM {_OF_KEYS} AND p.holder = item.holder WHERE expires_at IS NULL"
-    if db.change_each("holder, key", freed, f"{_FREE} WHERE seq IN ({held})", now):
+    if db.change_each("holder, key", freed, f"UPDATE permits {_FREE} WHERE seq IN ({held})", now):
         _sweep(db, now)
 
 
 def free_all(db: Database, worker: str, now: float) -> None:
-    if db.change(f"{_FREE} WHERE ns = $ns AND worker = ?", now, worker):
+    if db.change(f"UPDATE permits INDEXED BY permits_held {_FREE} WHERE ns = $ns AND worker = ?", now, worker):
         _sweep(db, now)
 
 

@@ -50,6 +50,7 @@ CREATE TABLE permits (
     linger REAL NOT NULL, expires_at REAL
 ) STRICT;
 CREATE UNIQUE INDEX permits_by_key ON permits (ns, key, holder);
+CREATE INDEX permits_held ON permits (ns, worker) WHERE worker NOT NULL;
 CREATE INDEX permits_lingering ON permits (ns, expires_at) WHERE expires_at NOT NULL;
 
 CREATE TABLE workers (
