@@ -125,12 +125,12 @@ async def test_a_deadlock_is_tried_again(opened, worker, admin, store_url, names
 
 
 async def test_a_listener_notices_a_silent_connection(distant, proxy, client, monkeypatch):
-    monkeypatch.setattr(subscription, "PING_SECONDS", 0.2)
     heard = asyncio.Queue()
     await distant.listen(heard.put_nowait)
     proxy.delay(3600)
-    await eventually(lambda: asyncio.sleep(0, any(end.outgoing for end in list(proxy._ends))))
-    monkeypatch.setattr(subscription, "PING_SECONDS", 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(subscription, "PING_SECONDS", 0.5)
+        await eventually(lambda: asyncio.sleep(0, any(end.outgoing for end in list(proxy._ends))))
     proxy.delay(0)
     assert await heard.get() is None
     await client.commit(notices=["again"])

@@ -132,6 +132,8 @@ class Connections:
         else:
             refused = isinstance(error, ValueError) and not isinstance(error, OSError)
         reason = str(error).partition("\n")[0] or "it did not answer in time"
+        if isinstance(error, asyncpg.InvalidSQLStatementNameError | asyncpg.DuplicatePreparedStatementError):
+            reason += ". Connect directly, or set PgBouncer's pool_mode to session."
         if refused:
             return StoreError(f"PostgreSQL at {self.where} refused the request: {reason}")
         return StoreUnavailable(f"PostgreSQL at {self.where} is unavailable: {reason}")

@@ -37,7 +37,8 @@ CREATE OR REPLACE FUNCTION apply_batch(
 DECLARE
     _last receipts;
     _has_mail boolean;
-    _locks text[];
+    _targets text[];
+    _needs_locks boolean;
 BEGIN
     applied := false;
     parts := '{}';
@@ -61,16 +62,20 @@ BEGIN
         BEGIN
             EXIT changes WHEN NOT applied;
 
-            IF _messages IS NOT NULL OR _withdrawn IS NOT NULL OR _claim.ids <> '{}' THEN
-                _locks := ARRAY(
-                    SELECT id FROM runs WHERE coalesce(status = 'running', false) AND id = ANY (ARRAY(
-                        SELECT run FROM unnest(_messages) UNION ALL SELECT run FROM offers WHERE key = ANY (_withdrawn)
-                    ))
-                    UNION ALL SELECT id FROM runs WHERE id = ANY (_claim.ids) AND coalesce(wake_at <= _now, false)
+            -- All are locked or none, since one that is of no use now may be by the time it is reached.
+            IF _messages IS NOT NULL OR _withdrawn IS NOT NULL THEN
+                _targets := ARRAY(
+                    SELECT run FROM unnest(_messages) UNION ALL SELECT run FROM offers WHERE key = ANY (_withdrawn)
                 );
             END IF;
-            IF _leaves IS NOT NULL OR _locks <> '{}' THEN
-                PERFORM lock_runs(_locks || ARRAY(SELECT run FROM unnest(_leaves)));
+            _needs_locks := _leaves IS NOT NULL;
+            IF NOT _needs_locks AND (_targets IS NOT NULL OR _claim.ids <> '{}') THEN
+                _needs_locks :=
+                    EXISTS (SELECT FROM runs WHERE id = ANY (_targets) AND coalesce(status = 'running', false))
+                    OR EXISTS (SELECT FROM runs WHERE id = ANY (_claim.ids) AND coalesce(wake_at <= _now, false));
+            END IF;
+            IF _needs_locks THEN
+                PERFORM lock_runs(_targets || _claim.ids || ARRAY(SELECT run FROM unnest(_leaves)));
             END IF;
 
             IF _foreign IS NOT NULL THEN
