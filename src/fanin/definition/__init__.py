@@ -1,0 +1,1 @@
+"""What users write, validated and compiled to an integer-indexed plan."""

@@ -1,0 +1,85 @@
+"""Reading a handler's signature: what it takes, whether it is async, and what it returns."""
+
+import inspect
+import typing
+from collections.abc import Callable
+from functools import partial
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+_GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+_CONTEXT_NAMES = ("ctx", "context")
+
+
+def _is_plain(handler: object) -> typing.TypeIs[FunctionType]:
+    """Whether its code object tells all. Asking `inspect` costs more than running a step."""
+    return type(handler) is FunctionType and not handler.__dict__ and not handler.__code__.co_kwonlyargcount
+
+
+def arguments_taken(handler: Callable[..., object], most: int = 1) -> int | None:
+    """How many arguments to call it with, or `None` if it cannot do with `most`.
+
+    A parameter with a default is left alone, as in `lambda n=n: ...`, unless it is named for the context.
+    """
+    if _is_plain(handler):
+        code = handler.__code__
+        required = code.co_argcount - len(handler.__defaults__ or ())
+        first = code.co_varnames[0] if code.co_argcount else None
+        takes_any = bool(code.co_flags & inspect.CO_VARARGS)
+    else:
+        from annotationlib import Format
+
+        try:
+            parameters = inspect.signature(handler, annotation_format=Format.FORWARDREF).parameters.values()
+        except ValueError:  # Some built-in functions have no signature.
+            return 0
+        if any(p.kind is p.KEYWORD_ONLY and p.default is p.empty for p in parameters):
+            return None
+        positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        required = sum(p.default is p.empty for p in positional)
+        first = positional[0].name if positional else None
+        takes_any = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    if required > most:
+        return None
+    return most if takes_any else required or int(first in _CONTEXT_NAMES)
+
+
+def is_async(handler: Callable[..., object]) -> bool:
+    if _is_plain(handler):
+        return bool(handler.__code__.co_flags & inspect.CO_COROUTINE)
+    return inspect.iscoroutinefunction(handler) or inspect.iscoroutinefunction(type(handler).__call__)
+
+
+def handler_problem(what: str, handler: object, *, item: bool = False) -> str | None:
+    if not callable(handler):
+        return f"{what} must be a function, not {handler!r:.80}. Pass the function itself, without calling it"
+    if type(handler) is FunctionType and handler.__code__.co_flags & _GENERATOR:
+        return f"{what} is a generator, so its body would never run. Return a value instead of yielding"
+    if item:
+        return None if arguments_taken(handler, 2) == 2 else f"{what} must take (ctx, item)"
+    return None if arguments_taken(handler) is not None else f"{what} must take (ctx) or nothing"
+
+
+def sync_callback_problem(option: str, callback: object, most: int = 1) -> str | None:
+    if not callable(callback) or arguments_taken(callback, most) is None:
+        return f"{option} must be a function of one argument, not {callback!r:.80}"
+    if is_async(callback):
+        return f"{option} must be a plain function, not async. Do slow work in a step and read its result"
+    return None
+
+
+def return_type(handler: Callable[..., object]) -> Any:
+    """The handler's return annotation, or `Any`. Other annotations may name what only a type checker imports."""
+    while isinstance(handler, partial):
+        handler = handler.func
+    function = inspect.unwrap(handler if inspect.isroutine(handler) else type(handler).__call__)
+    if getattr(function, "__annotate__", None) is None and not getattr(function, "__annotations__", None):
+        return Any
+    from annotationlib import Format, get_annotations
+
+    annotation = get_annotations(function, format=Format.FORWARDREF).get("return", Any)
+    holder = SimpleNamespace(__annotations__={"return": annotation})
+    try:
+        return typing.get_type_hints(holder, getattr(function, "__globals__", {}), include_extras=True)["return"]
+    except NameError:
+        return Any

@@ -1,0 +1,1 @@
+"""How inputs, results and payloads are checked, stored and restored."""
