@@ -7,7 +7,19 @@ from typing import Any
 from fanin.core import records as r
 from fanin.core.payload import Payload
 from fanin.core.records import Failure, Record
-from fanin.core.status import BLOCKED, CANCELLED, DONE, FAILED, MAY_FOLLOW, NAMES, PENDING, RUNNING, SKIPPED, UNDONE, WAITING
+from fanin.core.status import (
+    BLOCKED,
+    CANCELLED,
+    DONE,
+    FAILED,
+    MAY_FOLLOW,
+    NAMES,
+    PENDING,
+    RUNNING,
+    SKIPPED,
+    UNDONE,
+    WAITING,
+)
 from fanin.definition.plan import Plan
 
 MAX_HISTORY = 100
@@ -180,7 +192,7 @@ class Facts:
             case r.CHILD:
                 self._child(node, *data)
             case r.LOG:
-                self._own_detail(node).logs.append((time, *data))
+                self._own_detail(node).logs.append((time, data[0], data[1]))
             case r.CANCEL:
                 self.cancelled = True
             case r.DEADLINE:

@@ -82,9 +82,9 @@ class Machine(Facts):
         else:
             self.carry_on(now)
 
-    def carry_on(self, now: float) -> None:
-        """Work out the counters from the facts, and go on from there. Running nodes are left to the driver."""
-        plan, status, offers = self.plan, self.status, self.offers
+    def recount(self) -> None:
+        """Work out the counters from the facts, once, after a replay."""
+        plan, status = self.plan, self.status
         for step in range(plan.size):
             if status[step] >= DONE:
                 self.smooth &= status[step] == DONE
@@ -93,7 +93,11 @@ class Machine(Facts):
                     self.unmet[dependent] -= 1
         self.smooth &= not (self.cancelled or self.abort)
         self.stopping = bool(self.cancelled or self.abort or (self.blamed and plan.shape.fail_fast))
-        self.lingering.update(node for node in offers if status[node] >= DONE)
+        self.lingering.update(node for node in self.offers if status[node] >= DONE)
+
+    def carry_on(self, now: float) -> None:
+        """Go on from the counters. Running nodes are left to the driver."""
+        plan, status, offers = self.plan, self.status, self.offers
         if self.deadline is None and plan.shape.timeout is not None:
             self.record(r.DEADLINE, r.RUN, now, now + plan.shape.timeout)
         if self.deadline is not None and not self.stopping:
@@ -365,11 +369,12 @@ class Machine(Facts):
         for step in range(plan.size):
             if status[step] >= DONE or step in plan.cleanup:
                 continue
-            if step in plan.undoable and step in self.offers:
+            if step in plan.undoable and step in self.offers and status[step] == PENDING:
                 self.halts.append(step)
                 self.has_news = True
             elif step not in plan.undoable or not (status[step] == RUNNING or self._was_cut_short(step)):
-                if self.fanouts.pop(step, None):
+                if step in self.items:
+                    self.fanouts.pop(step, None)
                     self._drop_items(step, reason, now)
                 else:
                     self._halt(step)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fanin.definition.durations import duration_problem, seconds
 from fanin.definition.handlers import handler_problem
-from fanin.definition.names import listed, name_problem, nearest
+from fanin.definition.names import listed, name_of, name_problem, nearest
 from fanin.definition.options import step_problems, workflow_problems
 from fanin.definition.plan import Plan
 from fanin.definition.shape import Shape
@@ -32,8 +32,10 @@ class Compiler:
             self.problems.append("it has no steps. Add one with @workflow.step")
         inferred = any(step.depends_on is not None for step in self.steps)
         parallel = inferred if workflow.parallel is None else workflow.parallel
-        self.shape = Shape(workflow.name, list(self.index), [], parallel, workflow.fail_fast, _seconds(workflow.timeout))
-        self.shape.chains = {option: getattr(target, "name", target) for option, target in workflow.chains.items()}
+        self.shape = Shape(
+            workflow.name, list(self.index), [], parallel, workflow.fail_fast, _seconds(workflow.timeout)
+        )
+        self.shape.chains = {option: name_of(target) for option, target in workflow.chains.items()}
 
     def compile(self) -> Plan:
         for number, step in enumerate(self.steps):
@@ -132,7 +134,7 @@ class Compiler:
         if loose:
             warnings.warn(
                 f'Workflow "{plan.shape.name}" is parallel because a step has depends_on, so {listed(loose)} will '
-                "start at once, not in the order written. If you mean that, give it depends_on=[] or set parallel=True.",
+                "start at once, not in the order written. To mean that, give it depends_on=[] or set parallel=True.",
                 skip_file_prefixes=(_PACKAGE,),
                 stacklevel=2,
             )

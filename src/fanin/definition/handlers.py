@@ -53,7 +53,7 @@ def is_async(handler: Callable[..., object]) -> bool:
 def handler_problem(what: str, handler: object, *, item: bool = False) -> str | None:
     if not callable(handler):
         return f"{what} must be a function, not {handler!r:.80}. Pass the function itself, without calling it"
-    if type(handler) is FunctionType and handler.__code__.co_flags & _GENERATOR:
+    if isinstance(handler, FunctionType) and handler.__code__.co_flags & _GENERATOR:
         return f"{what} is a generator, so its body would never run. Return a value instead of yielding"
     if item:
         return None if arguments_taken(handler, 2) == 2 else f"{what} must take (ctx, item)"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import islice
+from typing import Any
 
 MAX_NAME_LENGTH = 500
 MAX_PRIORITY = 2**31 - 1
@@ -16,6 +17,11 @@ def name_problem(what: str, name: object) -> str | None:
     ):
         return None
     return f"{what} must be text of 1 to {MAX_NAME_LENGTH} characters with no NUL or lone surrogate, not {name!r:.80}"
+
+
+def name_of(named: Any) -> str:
+    """Wherever a step or workflow is named, the object or its name will do."""
+    return getattr(named, "name", named)  # type: ignore[no-any-return]
 
 
 def count_problem(option: str, value: object) -> str | None:

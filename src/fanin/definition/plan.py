@@ -65,7 +65,7 @@ class Plan:
             for dependent in self.dependents[step]:
                 counts[dependent] -= 1
                 if not counts[dependent]:
-                    order.append(dependent)  # noqa: B909 - the list is the work queue
+                    order.append(dependent)
         return order
 
     @cached_property

@@ -112,7 +112,7 @@ class Step[T]:
     def undo[F: Callable[..., object]](self, handler: F, /) -> F: ...
     @overload
     def undo[F: Callable[..., object]](
-        self, *, retry: Retry | None = None, timeout: Duration | None = None
+        self, /, *, retry: Retry | None = None, timeout: Duration | None = None
     ) -> Callable[[F], F]: ...
     def undo(self, handler: Any = None, /, *, retry: Retry | None = None, timeout: Duration | None = None) -> Any:
         """Decorate what reverses this step if its run fails or is cancelled. It runs where the step did."""

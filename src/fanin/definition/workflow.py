@@ -171,6 +171,6 @@ def _step_name(handler: object, name: str | None) -> str:
 
 @cache
 def _local() -> Any:
-    from fanin.runtime import local
+    import fanin.runtime.local as local
 
     return local

@@ -42,7 +42,9 @@ class LocalDriver(Driver):
     watched = False
     """Whether someone wants to hear of every change, not only of the end."""
 
-    def __init__(self, program: Program, origin: Origin, dispatcher: LocalDispatcher, journal: list[Record] | None) -> None:
+    def __init__(
+        self, program: Program, origin: Origin, dispatcher: LocalDispatcher, journal: list[Record] | None
+    ) -> None:
         self.facts = Machine(program.plan, journal)
         self.facts.oracle = self
         self.program = program
@@ -110,7 +112,9 @@ class LocalDriver(Driver):
 
     async def child(self, call: ChildCall, workflow: WorkflowRef, input: Any) -> tuple[RunState, BaseException | None]:
         if isinstance(workflow, str):
-            raise UnknownWorkflow(f'With no engine, the name "{workflow}" cannot be looked up. Pass the workflow itself.')
+            raise UnknownWorkflow(
+                f'With no engine, the name "{workflow}" cannot be looked up. Pass the workflow itself.'
+            )
         program, now = _runnable(workflow), self.dispatcher.clock()
         input = _checked(workflow, input)
         child = self._children.get(call.id)
@@ -120,9 +124,13 @@ class LocalDriver(Driver):
             child = LocalDriver(program, call.describe(Origin(call.id, now, input)), self.dispatcher, [])
             child.facts.begin(now)
         elif child.facts.outcome in ("failed", "cancelled") and call.is_new_try(child.facts, child.origin):
-            journal = [*(child.facts.journal or ()), resumption(child.facts, restart_points(child.facts), call.token, now)]
+            journal = [
+                *(child.facts.journal or ()),
+                resumption(child.facts, restart_points(child.facts), call.token, now),
+            ]
             child = LocalDriver(program, child.origin, self.dispatcher, journal)
             child.facts.replay(journal)
+            child.facts.recount()
             child.facts.carry_on(now)
         self._children[call.id] = child
         child.place = call.place
@@ -154,7 +162,9 @@ class LocalDriver(Driver):
 class LocalRun:
     """A run with no store that is under way. It has the methods of a `Run` that make sense without one."""
 
-    def __init__(self, workflow: Workflow, input: Any, concurrency: int | None, middleware: Sequence[Middleware]) -> None:
+    def __init__(
+        self, workflow: Workflow, input: Any, concurrency: int | None, middleware: Sequence[Middleware]
+    ) -> None:
         self._journal: list[Record] = []
         self._driver = _prepare(workflow, input, concurrency, middleware, self._journal)
         self._driver.dispatcher.loop.call_soon(self._driver.proceed)
@@ -190,7 +200,9 @@ class LocalRun:
         yield final_transition(driver.final)
 
 
-async def run_to_end(workflow: Workflow, input: Any, concurrency: int | None, middleware: Sequence[Middleware]) -> RunState:
+async def run_to_end(
+    workflow: Workflow, input: Any, concurrency: int | None, middleware: Sequence[Middleware]
+) -> RunState:
     driver = _prepare(workflow, input, concurrency, middleware, None)
     driver.proceed()
     state = driver.final or await driver.ended_or_cancelled()
@@ -199,7 +211,9 @@ async def run_to_end(workflow: Workflow, input: Any, concurrency: int | None, mi
     return state
 
 
-def run_on_new_loop(workflow: Workflow, input: Any, concurrency: int | None, middleware: Sequence[Middleware]) -> RunState:
+def run_on_new_loop(
+    workflow: Workflow, input: Any, concurrency: int | None, middleware: Sequence[Middleware]
+) -> RunState:
     with suppress(RuntimeError):
         asyncio.get_running_loop()
         raise FaninError("run_sync() was called while an event loop is running. Use `await workflow.run()` here.")
@@ -207,7 +221,11 @@ def run_on_new_loop(workflow: Workflow, input: Any, concurrency: int | None, mid
 
 
 def _prepare(
-    workflow: Workflow, input: Any, concurrency: int | None, middleware: Sequence[Middleware], journal: list[Record] | None
+    workflow: Workflow,
+    input: Any,
+    concurrency: int | None,
+    middleware: Sequence[Middleware],
+    journal: list[Record] | None,
 ) -> LocalDriver:
     if concurrency is not None and (problem := count_problem("concurrency", concurrency)):
         raise InvalidInput(f"{problem}.")

@@ -43,7 +43,9 @@ class Binding(Struct):
 class Program:
     """Without a workflow it has no handlers, which is enough to read a run."""
 
-    def __init__(self, plan: Plan, workflow: Workflow | None, codec: Codec | None = None, fingerprint: str = "") -> None:
+    def __init__(
+        self, plan: Plan, workflow: Workflow | None, codec: Codec | None = None, fingerprint: str = ""
+    ) -> None:
         self.plan = plan
         self.name = plan.shape.name
         self.workflow = workflow
@@ -135,5 +137,10 @@ def _bind(step: Step[Any], workflow: Workflow) -> Binding:
     timeout = workflow.step_timeout if step.timeout is None else step.timeout
     direct = step.executor is None and arguments < 2 and is_async(handler)
     return Binding(
-        step, handler, arguments, direct, None if timeout is None else seconds(timeout), step.retry or workflow.step_retry
+        step,
+        handler,
+        arguments,
+        direct,
+        None if timeout is None else seconds(timeout),
+        step.retry or workflow.step_retry,
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, overload
 
 from fanin.core.status import DONE, FAILED, RUNNING
@@ -29,7 +30,7 @@ class RunStatus(StrEnum):
 class RunState:
     worker: str | None = None
     """The worker that owns the run."""
-    _holders: Holders = {}
+    _holders: Holders = MappingProxyType({})
     _hindrance: str | None = None
     """What keeps the run from moving that its journal cannot show."""
 
@@ -98,7 +99,9 @@ class RunState:
     def current_step(self) -> int:
         """In a sequence, the index of the latest step to start. Otherwise, and before any has, -1."""
         facts = self._view.facts
-        started = (step for step in reversed(range(facts.plan.size)) if facts.started[step] or facts.detail(step).first_start)
+        started = (
+            step for step in reversed(range(facts.plan.size)) if facts.started[step] or facts.detail(step).first_start
+        )
         return -1 if self.parallel else next(started, -1)
 
     @property
@@ -189,7 +192,9 @@ class RunState:
         """Plain JSON data. Without `results` it leaves out what may be large: the input, payload and results."""
         members = "id workflow status parallel priority current_step created_at ended_at error reason worker"
         data = {name: as_json(getattr(self, name)) for name in (*members.split(), "root_id", "parent_id", "event")}
-        data |= {name: getattr(self, name) for name in ("active_steps", "completed_steps", "failed_steps", "critical_path")}
+        data |= {
+            name: getattr(self, name) for name in ("active_steps", "completed_steps", "failed_steps", "critical_path")
+        }
         if results:
             data["input"] = as_json(self._view.program.values.plain(self._view.held_input))
             data["payload"] = as_json(self.payload)

@@ -158,7 +158,8 @@ class Batch(Struct):
     A worker's id is its epoch: it is never used again, and the worker loses its runs only by leaving them or by
     being evicted. So one check fences a whole batch: if `worker` is not in the store, nothing is applied. A worker
     has one batch in flight and numbers them upward. If `number` is that of its last applied batch, nothing is
-    applied and the reply repeats that batch's decisions. A batch that changed nothing need not be remembered.
+    applied and the reply repeats that batch's decisions. A lower number, from a copy that was held up on its way,
+    is not applied. A batch that changed nothing need not be remembered, unless such a copy of it may yet arrive.
 
     A client's batch has no `worker`, and only puts, foreign writes, runs that are not owned, messages and notices.
     """
@@ -230,7 +231,7 @@ class Reply(Struct):
     taken: list[Offer] = []
     claimed: list[StoredRun] = []
     next_wake: float | None = None
-    """If the batch had a claim: the earliest wake time of any parked run."""
+    """If the batch had a claim: the earliest wake time of any parked run that is not yet due."""
     mail: list[Mail] = []
     """All unread mail of the runs that the worker now owns, in order within each run."""
     revoked: list[str] = []

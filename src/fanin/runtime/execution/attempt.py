@@ -145,7 +145,7 @@ class Attempt(WritingScope):
         if self.stop_cause == TIMEOUT:
             cancellation, self._error = self._error, TimeoutError(f"timed out after {self.binding.timeout:g} s")
             # The cancellation's traceback shows where the handler was stuck.
-            self._error.__traceback__ = cancellation and cancellation.__traceback__
+            self._error.__traceback__ = cancellation.__traceback__ if cancellation else None
         elif self.stop_cause:
             self._verdict, self._error = Verdict(cut_short=True), None
         if self._error is not None:
@@ -155,6 +155,10 @@ class Attempt(WritingScope):
         label, run = self.host.facts.label(self.node), self.host.origin.id
         message = "Step %r of run %r has not stopped %g s after it was cancelled, so it is abandoned and not retried."
         log.warning(message, label, run, GRACE, extra=self.host.log_fields(self.node))
+        self.let_go()
+
+    def let_go(self) -> None:
+        """Wait no longer for a stopped attempt."""
         if not self.straggling:
             self._judge()
             if self.task:
@@ -169,5 +173,5 @@ class Attempt(WritingScope):
             if self._timer:
                 self._timer.cancel()
             self.host.stragglers -= self.straggling
-            self.host.concluded(self, self._verdict or Verdict(cut_short=True), self._error)
+            self.host.concluded(self, self._verdict or Verdict(cut_short=True, spent=self.launched), self._error)
             self._error = None

@@ -33,7 +33,9 @@ async def _execute(attempt: Attempt, context: Context) -> Any:
     items = (attempt.host.item(attempt.node),) if binding.arguments == 2 else ()
     arguments = (context, *items) if binding.arguments else ()
     if executor is None:
-        result = handler(*arguments) if is_async(handler) else await run_in_thread(attempt, partial(handler, *arguments))
+        result = (
+            handler(*arguments) if is_async(handler) else await run_in_thread(attempt, partial(handler, *arguments))
+        )
         # A lambda around an async function is not async itself, but its coroutine belongs on this loop.
         return await result if isawaitable(result) else result
     if executor == "thread":

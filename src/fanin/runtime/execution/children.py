@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from fanin.core import records
 from fanin.core.facts import Facts
 from fanin.core.resuming import cleanup_that_ran
+from fanin.definition.names import name_of
 from fanin.errors import Fatal, RunConflict
 from fanin.runtime.execution.shipping import refuse_child
 from fanin.runtime.origin import Origin, derived_id
@@ -35,12 +36,18 @@ class ChildCall:
         """Make a new run's origin that of this child."""
         parent = self.attempt.host.origin
         origin.priority, origin.depth, origin.token = parent.priority, parent.depth + 1, self.token
-        origin.parent_id, origin.root_id, origin.family = parent.id, parent.root_id or parent.id, parent.family or parent.id
+        origin.parent_id, origin.root_id, origin.family = (
+            parent.id,
+            parent.root_id or parent.id,
+            parent.family or parent.id,
+        )
         return origin
 
     def conflict(self) -> RunConflict:
         label = self.attempt.host.facts.label(self.attempt.node)
-        return RunConflict(f'Step "{label}" has already run "{self.workflow}" with other input. Give each a key= of its own.')
+        return RunConflict(
+            f'Step "{label}" has already run "{self.workflow}" with other input. Give each a key= of its own.'
+        )
 
     def is_new_try(self, facts: Facts, origin: Origin) -> bool:
         """Whether the child's failure belongs to an earlier try of its parent, so that it should be resumed."""
@@ -58,13 +65,11 @@ async def run_child(attempt: Attempt, workflow: WorkflowRef, input: Any, key: ob
         refuse_child()
     if host.origin.depth >= MAX_DEPTH:
         raise Fatal(f"Child runs may nest {MAX_DEPTH} levels deep. Use a map or chain workflows instead of recursing.")
-    call = ChildCall(attempt, getattr(workflow, "name", workflow), key)  # type: ignore[arg-type]
+    call = ChildCall(attempt, name_of(workflow), key)
     host.note(records.CHILD, node, (call.id, True))
     attempt.children += 1
-    if attempt.rejoining:
-        attempt.rejoining, superseded = None, attempt.rejoining
-        if not superseded.done():
-            superseded.set_result(None)
+    if attempt.rejoining and not attempt.rejoining.done():
+        attempt.rejoining.set_result(None)  # It would only have to give the slot up again.
     host.unseat(attempt)
     host.proceed()
     try:

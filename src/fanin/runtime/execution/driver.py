@@ -41,7 +41,7 @@ class Driver(Host):
 
     def cause(self) -> BaseException | None:
         blamed = self.facts.blamed
-        return self.causes.get(blamed[0]) if blamed else None
+        return self.causes.get(blamed[0] if blamed else records.RUN)
 
     def begin_attempt(self, node: int, now: float, slots: int) -> Attempt | None:
         machine = self.facts
@@ -73,7 +73,7 @@ class Driver(Host):
         if machine.status[node] >= DONE:
             machine.stopped(node, now)
         elif verdict.cut_short:
-            self.interrupted(node, records.HANDOVER, now)
+            self.interrupted(node, records.HANDOVER if verdict.spent else records.UNLAUNCHED, now)
         elif verdict.failure is not None:
             self._failed(node, verdict, error, now)
         elif verdict.writes and (conflict := self._conflict(node, verdict.writes)):

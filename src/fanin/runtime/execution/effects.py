@@ -49,7 +49,9 @@ class WritingScope(ReadOnlyScope):
         if host.facts.is_undo(self.node):
             raise Fatal("An undo cannot call set_payload, since no step comes after it. Use ctx.log instead.")
         form, label = host.program.values, host.facts.label(self.node)
-        held = {key: form.hold_plain(value, f'The payload key "{key}" of step "{label}"') for key, value in values.items()}
+        held = {
+            key: form.hold_plain(value, f'The payload key "{key}" of step "{label}"') for key, value in values.items()
+        }
         writes = self.writes = self.writes or {}
         self.eventful = True
         for key, value in held.items():

@@ -103,7 +103,8 @@ class Gates:
         self.open: dict[Gate, None] = {}
         self._shut: dict[str, set[Gate]] = {}
         self._asking: dict[str, tuple[Gate, Entry]] = {}
-        self._stale_refusals = False
+        self._reopened: set[str] | None = set()
+        """The keys freed since the last question, or `None` if any may have been."""
         self._timer: TimerHandle | None = None
         self.freed: list[tuple[str, str]] = []
 
@@ -122,8 +123,11 @@ class Gates:
 
     def reopen(self, keys: Iterable[str] | None = None) -> None:
         """With no keys, every gate."""
-        self._stale_refusals = True
+        if keys is None:
+            self._reopened = None
         for key in list(self._shut) if keys is None else keys:
+            if self._asking and self._reopened is not None:
+                self._reopened.add(key)
             for gate in self._shut.pop(key, ()):
                 if self.gates.get(gate.needs) is gate:
                     self.open[gate] = None
@@ -132,7 +136,7 @@ class Gates:
     def asks(self, most: int) -> list[Ask]:
         """Requests for the nodes that are first in line, no more than could be granted."""
         asks: list[Ask] = []
-        self._stale_refusals = False
+        self._reopened = set()
         for gate in list(self.open):
             room = min(most - len(asks), *(need.capacity for need in gate.needs))
             asked = len(asks)
@@ -162,12 +166,21 @@ class Gates:
         for gate, entry in asking.values():
             gate.push(entry)
             # A permit that was freed while the question was on its way must not go unnoticed.
-            if not self._stale_refusals:
-                self.open.pop(gate, None)
-                for need in gate.needs:
-                    self._shut.setdefault(need.key, set()).add(gate)
+            if self._reopened is not None and self._reopened.isdisjoint(need.key for need in gate.needs):
+                self._shut_gate(gate)
         if permit_in is not None:
             self.reopen_in(permit_in)
+
+    def stand_back(self, delay: float) -> None:
+        """Ask for nothing until this time has passed, or another worker frees a permit."""
+        for gate in list(self.open):
+            self._shut_gate(gate)
+        self.reopen_in(delay)
+
+    def _shut_gate(self, gate: Gate) -> None:
+        self.open.pop(gate, None)
+        for need in gate.needs:
+            self._shut.setdefault(need.key, set()).add(gate)
 
     def reopen_in(self, delay: float) -> None:
         loop = self._dispatcher.loop

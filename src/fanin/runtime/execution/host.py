@@ -130,6 +130,11 @@ class Host(View):
     def _must_run_alone(self, node: int) -> bool:
         return self.facts.detail(node).crashes >= ALONE_AFTER_CRASHES
 
+    def launch(self, attempt: Attempt) -> None:
+        """The attempt's start is stored, though it may have been stopped meanwhile."""
+        if not attempt.stop_cause:
+            attempt.launch()
+
     def succeeded(self, attempt: Attempt, result: Any) -> None:
         """The common end of an attempt: a result and nothing else."""
         self.concluded(attempt, Verdict(result), None)

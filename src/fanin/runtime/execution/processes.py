@@ -78,7 +78,8 @@ class Helper:
 
 _idle: deque[Helper] = deque()
 _all: set[Helper] = set()
-os.register_at_fork(after_in_child=lambda: (_idle.clear(), _all.clear()))
+os.register_at_fork(after_in_child=_idle.clear)
+os.register_at_fork(after_in_child=_all.clear)
 
 
 @atexit.register

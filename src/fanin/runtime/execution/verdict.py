@@ -23,6 +23,7 @@ class Verdict(Struct, omit_defaults=True):
     failure: tuple[str, ...] | None = None
     retry_in: float | None = None
     spent: bool = True
+    """False after `RetryAfter`, and for an attempt that was cut short before its handler was called."""
     cut_short: bool = False
 
 

@@ -49,8 +49,8 @@ class Codec:
             data = self._encode(value)
             if len(data) > self.max_bytes:
                 raise EncodingError(
-                    f"{what} takes {len(data):,} bytes, and the limit is {self.max_bytes:,} ({self.max_bytes / 2**20:g} "
-                    "MiB). Keep it in a file or bucket and pass its name, or raise Codec(max_bytes=)."
+                    f"{what} takes {len(data):,} bytes, and the limit is {self.max_bytes / 2**20:.3g} MiB. "
+                    "Keep it in a file or bucket and pass its name, or raise Codec(max_bytes=)."
                 )
             if type(value) in _EXACT and (annotation is Any or annotation is type(value)):
                 return data

@@ -82,7 +82,7 @@ def _changed_key(before: dict[Any, Any], after: dict[Any, Any], opaque: Callable
 
 def _equal(before: Any, after: Any) -> bool:
     if isinstance(before, datetime | time):
-        return before.replace(tzinfo=None) == after.replace(tzinfo=None) and before.utcoffset() == after.utcoffset()
+        return bool(before.isoformat() == after.isoformat())
     if isinstance(before, set | frozenset):
-        return before == after and set(map(type, before)) == set(map(type, after))
+        return bool(before == after) and set(map(type, before)) == set(map(type, after))
     return bool(before == after or (before != before and after != after))  # NaN equals nothing.

@@ -1,0 +1,225 @@
+"""Starting runs and reading them: what every engine can do, whether or not it has a worker."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from msgspec import msgpack
+
+from fanin.core.facts import Facts
+from fanin.definition.durations import Duration, checked_seconds
+from fanin.definition.names import name_of, name_problem, priority_problem
+from fanin.definition.workflow import Workflow, WorkflowRef
+from fanin.errors import FaninError, InvalidInput, RunConflict
+from fanin.runtime.durable.catalog import Catalog, Registration
+from fanin.runtime.durable.journal import records_in, restore
+from fanin.runtime.durable.link import Link, log
+from fanin.runtime.durable.observer import Observer
+from fanin.runtime.durable.registry import Registry
+from fanin.runtime.durable.run import Run
+from fanin.runtime.durable.starts import Start, held_input
+from fanin.runtime.durable.steering import resume
+from fanin.runtime.durable.subscriptions import starts_for
+from fanin.runtime.durable.waiters import Waiters, unknown_run
+from fanin.runtime.durable.writer import MAX_BATCH_BYTES, MAX_STARTS, JournalWriter
+from fanin.runtime.execution.children import ChildCall, restart_points
+from fanin.runtime.execution.effects import publication
+from fanin.runtime.origin import Origin, new_id
+from fanin.runtime.state import RunState, run_failed
+from fanin.runtime.view import View
+from fanin.stores.batch import RUNNING, StoredRun
+
+if TYPE_CHECKING:
+    from fanin.runtime.durable.worker import Worker
+
+NO_CHUNKS = 2**27
+"""A position past the end of any journal."""
+_PARTS = frozenset({"_link", "_catalog", "_registry", "_writer", "_waiters"})
+
+
+class Client:
+    _link: Link
+    _catalog: Catalog
+    _registry: Registry
+    _writer: JournalWriter
+    _waiters: Waiters
+    _worker: Worker | None = None
+    _observers: Sequence[Observer] = ()
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name in _PARTS:
+                raise FaninError("This engine is not open. Use it inside `async with Engine(...) as engine:`.")
+            return object.__getattribute__(self, name)
+
+    async def start(
+        self,
+        workflow: WorkflowRef,
+        input: Any = None,
+        *,
+        id: str | None = None,
+        priority: int = 0,
+        delay: Duration | None = None,
+    ) -> Run:
+        """Store a run, which some worker will then run. The same `id` again gives the same run."""
+        start = self._prepare(self._at_hand(workflow) or await self._target(workflow), input, id, priority, delay)
+        await self._writer.create((start,))
+        return await self._found(start) if start.existed else Run(self, start.origin.id, just_started=True)
+
+    async def start_many(
+        self,
+        workflow: WorkflowRef,
+        inputs: Iterable[Any],
+        *,
+        ids: Iterable[str] | None = None,
+        priority: int = 0,
+        delay: Duration | None = None,
+    ) -> list[Run]:
+        """`start` for each input. All are checked before any is stored."""
+        target, inputs = await self._target(workflow), list(inputs)
+        names: Sequence[str | None] = [None] * len(inputs) if ids is None else list(ids)
+        if len(names) != len(inputs):
+            raise InvalidInput(f"start_many got {len(inputs):,} inputs and {len(names):,} ids. Give one id for each.")
+        starts = [self._prepare(target, input, id, priority, delay) for input, id in zip(inputs, names, strict=True)]
+        for group in _groups(starts):
+            await self._writer.create(group)
+        return [await self._found(s) if s.existed else Run(self, s.origin.id, just_started=True) for s in starts]
+
+    async def run(
+        self,
+        workflow: WorkflowRef,
+        input: Any = None,
+        *,
+        id: str | None = None,
+        priority: int = 0,
+        delay: Duration | None = None,
+    ) -> RunState:
+        """Start a run and wait for it. Returns the state of a completed run, or raises `RunFailed`."""
+        run = await self.start(workflow, input, id=id, priority=priority, delay=delay)
+        state, cause = await run._ending()
+        if state._status != "completed":
+            raise run_failed(state) from cause
+        return state
+
+    async def get(self, id: str) -> Run:
+        await self._read(id, NO_CHUNKS)
+        return Run(self, id)
+
+    async def publish(
+        self, event: str, payload: Any = None, *, id: str | None = None, delay: Duration | None = None
+    ) -> list[Run]:
+        """Start one run for each subscriber. The same `id` again gives the same runs."""
+        await self._settled()
+        held = self._catalog.codec.encode(payload, Any, f'The payload of the event "{event}"')
+        starts = await starts_for(self._catalog, [publication(event, held, id, delay)])
+        for start in starts:
+            start.origin.trace = self._trace_for(None)
+        for group in _groups(starts):
+            await self._writer.create(group)
+        return [Run(self, start.origin.id) for start in starts]
+
+    async def _settled(self) -> None:
+        """Wait for changes that were asked for without `await`."""
+
+    async def _register(self, workflows: Iterable[Workflow]) -> None:
+        raise NotImplementedError
+
+    def _at_hand(self, workflow: WorkflowRef) -> Registration | None:
+        program = self._catalog.current.get(name_of(workflow))
+        if program and (program.workflow is workflow or isinstance(workflow, str)):
+            return self._catalog.known[program.name]
+        return None
+
+    async def _target(self, workflow: WorkflowRef) -> Registration:
+        if isinstance(workflow, Workflow):
+            if not self._at_hand(workflow):
+                await self._register([workflow])
+            return self._catalog.known[workflow.name]
+        return await self._catalog.look_up(workflow)
+
+    def _prepare(
+        self, target: Registration, input: Any, id: str | None, priority: int, delay: Duration | None
+    ) -> Start:
+        if problem := (id is not None and name_problem("A run's id", id)) or (
+            priority != 0 and priority_problem(priority)
+        ):
+            raise InvalidInput(f"{problem}.")
+        now = self._link.clock()
+        origin = Origin(id or new_id(now), now, *held_input(self._catalog, target, input), priority=int(priority))
+        if delay is not None and (seconds := checked_seconds("delay", delay, zero=True)):
+            origin.starts_at = now + seconds
+        if self._observers:
+            origin.trace = self._trace_for(None)
+        return Start(target, origin)
+
+    async def _found(self, start: Start) -> Run:
+        run = start.origin.id
+        stored = await self._read(run)
+        if stored.row.workflow != start.target.name:
+            raise RunConflict(f'The id "{run}" belongs to a run of "{stored.row.workflow}". Choose another id.')
+        if not _same_input(await self._view(stored), start.origin):
+            raise RunConflict(f'Run "{run}" was started with other input. Give the same input, or choose another id.')
+        return Run(self, run)
+
+    async def _start_child(self, call: ChildCall, workflow: WorkflowRef, input: Any) -> None:
+        start = self._prepare(self._at_hand(workflow) or await self._target(workflow), input, call.id, 0, None)
+        call.describe(start.origin).trace = self._trace_for(call.attempt.host.origin)
+        start.place = call.place
+        await self._writer.create((start,))
+        if start.existed:
+            view = await self._view(stored := await self._read(call.id))
+            if not _same_input(view, start.origin):
+                raise call.conflict()
+            if stored.row.status not in (RUNNING, "completed") and call.is_new_try(view.facts, view.origin):
+                await resume(self, call.id, lambda child: restart_points(child.facts), token=call.token)
+
+    async def _read(self, run: str, position: int = 0) -> StoredRun:
+        link = self._link
+        if name_problem("", run) or (stored := (await link.call(link.store.read, [(run, position)]))[0]) is None:
+            raise unknown_run(run, link)
+        return stored
+
+    async def _view(self, stored: StoredRun) -> View:
+        run, program = stored.row.id, await self._catalog.program(stored.row)
+        facts = Facts(program.plan)
+        return View(facts, program, restore(run, facts, records_in(run, stored.chunks)))
+
+    async def _state_of(self, stored: StoredRun) -> RunState:
+        return RunState(await self._view(stored), stored.row.status, stored.row.ended_at)
+
+    def _trace_for(self, parent: Origin | None) -> dict[str, str] | None:
+        inherited = (parent and parent.trace) or {}
+        return {
+            key: text for observer in self._observers for key, text in observer.trace_for(inherited).items()
+        } or None
+
+    def _observe_end(self, state: RunState) -> None:
+        for observer in self._observers:
+            try:
+                observer.run_ended(state)
+            except Exception:
+                log.exception("An observer failed at the end of run %r.", state.id)
+
+
+def _groups(starts: Sequence[Start]) -> Iterator[list[Start]]:
+    group: list[Start] = []
+    size = 0
+    for start in starts:
+        group.append(start)
+        size += len(start.origin.input)
+        if len(group) == MAX_STARTS or size > MAX_BATCH_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _same_input(stored: View, asked: Origin) -> bool:
+    """Equal inputs may differ as bytes: in the order of keys, or because only one of them was converted."""
+    forms = {stored.origin.input, stored.held_input}
+    if asked.input in forms or any(msgpack.decode(form) == msgpack.decode(asked.input) for form in forms):
+        return True
+    try:
+        return bool(stored.program.values.input(stored.held_input) == stored.program.values.input(asked.input))
+    except FaninError:
+        return False

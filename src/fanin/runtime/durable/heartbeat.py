@@ -1,0 +1,132 @@
+"""The lease, renewed from a thread of its own so that a handler which blocks the event loop does not cost it."""
+
+import asyncio
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+
+from fanin.errors import StoreError
+from fanin.runtime.durable.link import Link, log
+from fanin.runtime.durable.peers import read_profile
+from fanin.runtime.execution.attempt import Attempt
+from fanin.stores.protocol import Store, WorkerRow
+
+_BLOCKED = 1.0
+
+
+class Heartbeat:
+    """It also evicts peers: those that are gone, and those that were silent for a lease while it was in contact."""
+
+    def __init__(
+        self, link: Link, lease: float, stall_timeout: float, on_beat: Callable[[list[WorkerRow], bool], None]
+    ) -> None:
+        self._link = link
+        self._lease = lease
+        self._stall_timeout = stall_timeout
+        self._on_beat = on_beat
+        self._interval = min(lease / 4, 0.5)
+        self._watched_thread = threading.get_ident()
+        self.worker = ""
+        self.safe_until = 0.0
+        """Before this moment no peer can have evicted the worker."""
+        self._silent: dict[str, tuple[int, float]] = {}
+        self._last_contact = 0.0
+        self._stalled_for = 0.0
+        self._answered = True
+        self._loop = asyncio.new_event_loop()
+        self._nudged = asyncio.Event()
+        self._task = self._loop.create_task(self._run(link.store.twin()))
+        self._thread = threading.Thread(target=self._main, name="fanin-heartbeat", daemon=True)
+
+    def joined(self, worker: str, asked_at: float) -> None:
+        self.worker, self.safe_until = worker, asked_at + self._lease
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def nudge(self) -> None:
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._nudged.set)
+
+    async def stop(self) -> None:
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._task.cancel)
+        if self._thread.ident is None:
+            self._thread.start()
+        await asyncio.to_thread(self._thread.join, 2)
+
+    def _main(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop), suppress(asyncio.CancelledError):
+            self._loop.run_until_complete(self._task)
+
+    async def _run(self, store: Store) -> None:
+        opened = False
+        try:
+            while not self._link.loop.is_closed():
+                self._nudged.clear()
+                began = monotonic()
+                try:
+                    if not opened:
+                        await store.open(create=False)
+                        opened = True
+                    await self._beat(store)
+                except StoreError:  # The writer reports outages.
+                    self._silent.clear()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._nudged.wait(), self._interval)
+                # Time for which the whole process was stopped is not the event loop's fault.
+                self._watch_loop(min(monotonic() - began, 2 * self._interval))
+        finally:
+            await store.close()
+
+    async def _beat(self, store: Store) -> None:
+        worker, asked_at = self.worker, monotonic()
+        if self._stalled_for >= self._stall_timeout:
+            self.safe_until = 0.0
+            if await store.evict(worker):
+                log.error("The event loop has stalled for %g s, so this worker gives up its runs.", self._stall_timeout)
+            return
+        rows = await store.beat(worker)
+        now = monotonic()
+        if any(row.id == worker for row in rows):
+            self.safe_until = asked_at + self._lease
+        if now - self._last_contact > max(self._lease / 2, 3 * self._interval):
+            self._silent.clear()
+        self._last_contact = now
+        self._silent = {
+            row.id: seen if (seen := self._silent.get(row.id)) and seen[0] == row.beats else (row.beats, now)
+            for row in rows
+        }
+        evicted = set()
+        for row in rows:
+            expired = asked_at - self._silent[row.id][1] >= read_profile(row.info).lease
+            if row.id != worker and (row.gone or expired) and await store.evict(row.id, row.beats):
+                log.warning(
+                    "Worker %s %s, so its runs are taken over.", row.id, "is gone" if row.gone else "lost its lease"
+                )
+                evicted.add(row.id)
+        if self._answered or evicted:
+            self._answered = False
+            with suppress(RuntimeError):
+                self._link.loop.call_soon_threadsafe(
+                    self._answer, [r for r in rows if r.id not in evicted], bool(evicted)
+                )
+
+    def _answer(self, rows: list[WorkerRow], evicted: bool) -> None:
+        self._answered, self._stalled_for = True, 0.0
+        self._on_beat(rows, evicted)
+
+    def _watch_loop(self, elapsed: float) -> None:
+        if self._answered:
+            return
+        before, self._stalled_for = self._stalled_for, self._stalled_for + elapsed
+        if before < min(_BLOCKED, self._lease / 2) <= self._stalled_for:
+            frame = sys._current_frames().get(self._watched_thread)
+            while frame and frame.f_code is not Attempt._run.__code__:
+                frame = frame.f_back
+            if frame:
+                attempt: Attempt = frame.f_locals["self"]
+                fields = attempt.host.log_fields(attempt.node)
+                message = "Step %r of run %r is blocking the event loop. Make it a plain def, which runs in a thread."
+                log.warning(message, fields["step"], fields["run_id"], extra=fields)

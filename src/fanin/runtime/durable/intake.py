@@ -1,0 +1,188 @@
+"""How much work a worker asks the store for, and how a claimed run comes to life."""
+
+from asyncio import TimerHandle
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from fanin.core.machine import Machine
+from fanin.definition.names import listed
+from fanin.runtime.durable.catalog import entry
+from fanin.runtime.durable.journal import DAMAGE, UnreadableRun, records_in, restore
+from fanin.runtime.durable.lanes import LANES, UNREADABLE, SideLane, home_queue, offer_lane, run_lane
+from fanin.runtime.durable.link import log
+from fanin.runtime.durable.owned import OwnedRun
+from fanin.runtime.execution.gates import Gate
+from fanin.runtime.failures import storable
+from fanin.runtime.program import Program
+from fanin.stores.batch import NOW, RUNNING, Batch, Claim, Leave, Mail, Reply, StoredRun, Take, Write
+
+if TYPE_CHECKING:
+    from fanin.runtime.durable.worker import Worker
+
+_MOST_AT_ONCE = 1000
+
+
+class Intake:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self.backlog = True
+        """Whether the store may have runs for this worker. A claim costs time, so it is made only then."""
+        self.offers_waiting = True
+        self.wanted: set[str] = set()
+        """The only runs that a worker claims if it works on its own runs alone."""
+        self.homes: set[str] = set()
+        self._run_lanes: list[str] = []
+        self._offer_lanes: list[str] = []
+        self._side_lanes: dict[str, SideLane] = {}
+        self._overflow: dict[str, SideLane] = {}
+        self._left_out: set[str] = set()
+        self._checked_above: int | None = None
+        self._mixed_priorities = False
+        self._timer: tuple[float, TimerHandle] | None = None
+
+    def look(self) -> None:
+        self.backlog = self.offers_waiting = True
+        self._checked_above = None
+
+    def learn_lanes(self, side_lanes: dict[str, SideLane]) -> bool:
+        """Returns whether the worker now asks for something that it did not."""
+        worker = self._worker
+        programs = worker.client._catalog.current
+        self._side_lanes |= side_lanes
+        self.homes = {name for name, program in programs.items() if worker.serves(home_queue(program))}
+        mine = {name: lane for name, lane in self._side_lanes.items() if lane.workflow in self.homes}
+        before = self._run_lanes, self._overflow
+        self._overflow = {name: lane for name, lane in mine.items() if lane.needs}
+        self._run_lanes = [run_lane(name) for name in sorted(self.homes)] + [
+            name
+            for name, lane in mine.items()
+            if lane.handlers and programs[lane.workflow].handler_names() >= set(lane.handlers)
+        ]
+        # A step keeps the queue to which it was sent, even if today's code names another.
+        self._offer_lanes = [offer_lane(queue, name) for name in programs for queue in worker.queues]
+        return before != (self._run_lanes, self._overflow)
+
+    def side_lane(self, lane: SideLane) -> str:
+        name = lane.name
+        if name not in self._side_lanes:
+            self._worker.outbox.puts.append(entry(LANES, name, lane))
+            self.learn_lanes({name: lane})
+        self._left_out.add(name)
+        return name
+
+    def overflows(self, gate: Gate) -> bool:
+        """Whether so many runs wait at this gate that more should wait in the store."""
+        return len(gate.runs) > 3 * self._worker.dispatcher.slots + 100 and not self._worker.own_only
+
+    def expect(self, wake_at: float | None) -> None:
+        """Look again when a parked run is due."""
+        link = self._worker.link
+        if wake_at is not None and (self._timer is None or wake_at < self._timer[0]):
+            self.close()
+            self._timer = wake_at, link.loop.call_later(max(wake_at - link.clock(), 0) + 0.001, self._on_timer)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer[1].cancel()
+            self._timer = None
+
+    def ask(self, batch: Batch, room: int) -> None:
+        worker = self._worker
+        if worker.own_only:
+            if self.backlog:
+                self.backlog = False
+                batch.claim = Claim([], 0, ids=[run for run in self.wanted if run not in worker.runs])
+            return
+        room = min(room, _MOST_AT_ONCE)
+        if room > 0 and self.offers_waiting and self._offer_lanes:
+            self.offers_waiting = False
+            batch.take = Take(self._offer_lanes, room)
+        if self._left_out and room > 0 and any(map(self._has_room, self._left_out)):
+            self.backlog = True
+        if not self.backlog:
+            return
+        if room > 0:
+            self.backlog = False
+            self._left_out = {name for name in self._overflow if not self._has_room(name)}
+            batch.claim = Claim(self._run_lanes + [name for name in self._overflow if name not in self._left_out], room)
+        elif self._checked_above is None or self._mixed_priorities:
+            self._ask_for_urgent_runs(batch)
+
+    async def receive(self, batch: Batch, reply: Reply) -> None:
+        if batch.take and len(reply.taken) == batch.take.count:
+            self.offers_waiting = True
+        if not batch.claim:
+            return
+        if batch.claim.above is None:
+            self.backlog |= 0 < batch.claim.count <= len(reply.claimed) + len(reply.taken)
+        elif reply.claimed:
+            self._checked_above = None
+        self.expect(reply.next_wake)
+        inboxes: dict[str, list[Mail]] = {}
+        for item in reply.mail:
+            inboxes.setdefault(item.run, []).append(item)
+        catalog = self._worker.client._catalog
+        for stored in reply.claimed:
+            try:
+                program = catalog.loaded(stored.row.fingerprint) or await catalog.program(stored.row)
+                self._revive(stored, program, inboxes.get(stored.row.id, ()))
+            except (UnreadableRun, *DAMAGE) as error:
+                problem = error if isinstance(error, UnreadableRun) else UnreadableRun(stored.row.id, error)
+                log.error("%s", problem, extra={"run_id": stored.row.id})
+                self._set_aside(stored, UNREADABLE, str(problem))
+
+    def _revive(self, stored: StoredRun, program: Program, inbox: Sequence[Mail]) -> None:
+        worker, row = self._worker, stored.row
+        now = worker.link.clock()
+        journal = records_in(row.id, stored.chunks)
+        machine = Machine(program.plan, [])
+        run = OwnedRun(worker, machine, program, restore(row.id, machine, journal))
+        run.position, run.size = len(stored.chunks), sum(map(len, stored.chunks))
+        started_runs = len(worker.outbox.runs)
+        if len(journal) == 1:
+            run.begin(now)
+        else:
+            run.recover(now)
+        for item in inbox:
+            run.deliver(item)
+        if not program.complete and (missing := tuple(program.missing(machine))):
+            del worker.outbox.runs[started_runs:]
+            note = f"no worker has a handler for {listed(missing)}. Deploy it again, or resume the run with upgrade"
+            self._set_aside(stored, self.side_lane(SideLane(program.name, missing)), note)
+            worker.dirty.pop(run, None)
+            return
+        worker.runs[row.id] = run
+        self._mixed_priorities |= row.priority != 0
+        run.proceed()
+        if run.has_timers:
+            for at, node in sorted((at, node) for node, (at, _) in run.timers.items()):
+                if at <= now:
+                    run.wake(node)
+
+    def _set_aside(self, stored: StoredRun, lane: str, note: str) -> None:
+        self.wanted.discard(stored.row.id)
+        leave = Leave(RUNNING, lane, stored.row.fingerprint, NOW, note=storable(note, 600))
+        self._worker.outbox.writes.append(Write(stored.row.id, len(stored.chunks), None, leave=leave))
+        self._worker.wake()
+
+    def _ask_for_urgent_runs(self, batch: Batch) -> None:
+        """A full worker still takes runs that would go before those in its slots."""
+        worker = self._worker
+        slots = worker.dispatcher.slots
+        active = sorted(
+            (run.origin.priority for run in worker.runs.values() if run.attempts or run.queued), reverse=True
+        )
+        bar = active[:slots][-1] if active else 0
+        self._mixed_priorities = bool(active) and active[0] != active[-1]
+        if bar != self._checked_above and len(worker.runs) < 2 * worker.most_runs:
+            self._checked_above = bar
+            batch.claim = Claim(self._run_lanes, min(slots, _MOST_AT_ONCE), above=bar)
+
+    def _has_room(self, lane: str) -> bool:
+        side = self._overflow.get(lane)
+        gate = side and self._worker.gates.gates.get(side.needs)
+        return not gate or len(gate.runs) < self._worker.dispatcher.slots + 50
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        self._worker.look()

@@ -1,0 +1,67 @@
+"""What a run has in common on any worker, whether that worker owns it or only runs one of its steps."""
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from fanin.core.facts import Facts
+from fanin.runtime.durable.subscriptions import starts_for
+from fanin.runtime.execution.attempt import HALT, HANDOVER, LARGE_RESULT, Attempt
+from fanin.runtime.execution.children import ChildCall
+from fanin.runtime.execution.gates import Gates
+from fanin.runtime.execution.host import Host
+from fanin.runtime.execution.verdict import Verdict
+from fanin.runtime.origin import Origin
+from fanin.runtime.program import Program
+from fanin.runtime.state import RunState
+
+if TYPE_CHECKING:
+    from fanin.definition.workflow import WorkflowRef
+    from fanin.runtime.durable.worker import Worker
+
+
+class Resident(Host):
+    durable = True
+    gone = False
+    """Whether the worker has let it go, so that nothing more of it starts or is stored."""
+
+    def __init__(self, worker: Worker, facts: Facts, program: Program, origin: Origin) -> None:
+        self.worker = worker
+        self.facts = facts
+        self.program = program
+        self.origin = origin
+        self.dispatcher = worker.dispatcher
+        self.variables = worker.link.variables
+        self.attempts = {}
+
+    def gates(self) -> Gates:
+        return self.worker.gates
+
+    def wants(self, node: int) -> bool:
+        return not self.gone and super().wants(node)
+
+    def let_go(self) -> None:
+        self.gone = True
+        for attempt in list(self.attempts.values()):
+            attempt.stop(HANDOVER)
+
+    async def complete(self, attempt: Attempt, verdict: Verdict) -> None:
+        client = self.worker.client
+        size = len(verdict.result or b"") + sum(map(len, (verdict.writes or {}).values()))
+        if attempt.publications:
+            for start in await starts_for(client._catalog, list(attempt.publications)):
+                start.origin.trace = client._trace_for(self.origin)
+                verdict.runs.append(start.new_run())
+                size += len(start.origin.input)
+        if size > LARGE_RESULT:
+            await client._writer.room_for(size)
+
+    async def child(self, call: ChildCall, workflow: WorkflowRef, input: Any) -> tuple[RunState, BaseException | None]:
+        client = self.worker.client
+        await client._start_child(call, workflow, input)
+        try:
+            return await client._waiters.wait(call.id)
+        except asyncio.CancelledError:
+            if call.attempt.stop_cause == HALT:
+                # The parent's owner cancels the child. The parent's undos and clean-up should come after the child's.
+                await client._waiters.wait(call.id)
+            raise

@@ -1,0 +1,63 @@
+"""A run that is about to be created."""
+
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+
+from fanin.runtime.durable.catalog import Catalog, Registration
+from fanin.runtime.durable.journal import encode_chunk, origin_record
+from fanin.runtime.durable.lanes import run_lane
+from fanin.runtime.origin import Origin
+from fanin.runtime.values.codec import Codec
+from fanin.runtime.values.schemas import check_against
+from fanin.stores.batch import NOW, NewRun
+
+
+class Start(Struct):
+    target: Registration
+    origin: Origin
+    place: int | None = None
+    """For a child: where it goes in its parent's worker's queue."""
+    existed: bool = False
+    """Set by the writer if the id was taken."""
+
+    def new_run(self, chunk: bytes | None = None) -> NewRun:
+        """Given a `chunk`, the run is owned from its first commit."""
+        origin, name = self.origin, self.target.name
+        return NewRun(
+            origin.id,
+            name,
+            self.target.fingerprint,
+            run_lane(name),
+            origin.priority,
+            origin.created_at,
+            chunk or encode_chunk([origin_record(origin)]),
+            chunk is not None,
+            origin.starts_at or NOW,
+            origin.family,
+        )
+
+
+def held_input(catalog: Catalog, target: Registration, value: Any) -> tuple[bytes, bool]:
+    """An input as it is stored, and whether it could be converted here."""
+    what = f'The input of workflow "{target.name}"'
+    if not target.typed:
+        return catalog.codec.encode(value, Any, what), True
+    if (program := catalog.current.get(target.name)) and program.workflow:
+        return held_as(catalog.codec, value, program.workflow.input, what), True
+    return held_by_schema(catalog.codec, value, target.input_schema, what), False
+
+
+def held_as(codec: Codec, value: Any, annotation: Any, what: str) -> bytes:
+    return codec.encode(codec.convert(value, annotation, what), annotation, what)
+
+
+def held_by_schema(codec: Codec, value: Any, schema: bytes | None, what: str) -> bytes:
+    """For a value whose type only the workers have."""
+    with suppress(TypeError, RecursionError):  # Encoding will say where and why.
+        value = codec.plain(value)
+    held = codec.encode(value, Any, what)
+    if schema:
+        check_against(schema, value, what)
+    return held

@@ -1,0 +1,149 @@
+"""Callers that wait for runs to end or to change."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Container, Iterator
+from contextlib import contextmanager
+from itertools import batched
+
+from fanin.errors import FaninError, UnknownRun
+from fanin.runtime.durable.link import Link
+from fanin.runtime.durable.notices import Notice
+from fanin.runtime.state import RunState
+from fanin.stores.batch import RUNNING, StoredRun
+
+type Ending = tuple[RunState, BaseException | None]
+"""A final state, and the exception that failed the run if it was raised in this process."""
+
+_MOST_RECENT = 4096
+
+
+class Waiters:
+    """A run that ends here is handed over in memory. For the rest, one query covers all who wait."""
+
+    def __init__(self, link: Link, state_of: Callable[[StoredRun], Awaitable[RunState]]) -> None:
+        self._link = link
+        self._state_of = state_of
+        self.owned: Container[str] = ()
+        self.watching: dict[str, set[asyncio.Event]] = {}
+        self._futures: dict[str, list[asyncio.Future[Ending]]] = {}
+        self._recent: dict[str, RunState] = {}
+        self._suspects: set[str] = set()
+        self._ended: set[str] = set()
+        self._suspect_all = False
+        self._checking = False
+        link.hearers.append(self._hear)
+
+    async def wait(self, run: str, *, just_started: bool = False) -> Ending:
+        if just_started and (state := self._recent.pop(run, None)):
+            return state, None
+        self._link.check_open()
+        future = self._link.loop.create_future()
+        self._futures.setdefault(run, []).append(future)
+        if run not in self.owned:
+            self.suspect(run)
+        try:
+            return await future  # type: ignore[no-any-return]
+        finally:
+            if (futures := self._futures.get(run)) and future in futures:
+                futures.remove(future)
+                if not futures:
+                    del self._futures[run]
+
+    def ended(self, run: str, state: RunState, cause: BaseException | None, *, keep: bool) -> None:
+        """With `keep`, the state also waits a while for the caller that started the run."""
+        if futures := self._futures.pop(run, None):
+            for future in futures:
+                if not future.done():
+                    future.set_result((state, cause))
+        elif keep:
+            self._recent[run] = state
+            if len(self._recent) > _MOST_RECENT:
+                self._recent = dict(list(self._recent.items())[_MOST_RECENT // 4 :])
+
+    def forget(self, run: str) -> None:
+        self._recent.pop(run, None)
+
+    def suspect(self, run: str) -> None:
+        """This run may have ended unheard."""
+        if run in self._futures:
+            self._suspects.add(run)
+            self._check_soon()
+
+    @contextmanager
+    def watch(self, run: str) -> Iterator[asyncio.Event]:
+        """An event that is set when this engine changes the run, or hears that it has ended."""
+        event = asyncio.Event()
+        self.watching.setdefault(run, set()).add(event)
+        try:
+            yield event
+        finally:
+            self.watching[run].remove(event)
+            if not self.watching[run]:
+                del self.watching[run]
+
+    def changed(self, run: str) -> None:
+        for event in self.watching.get(run, ()):
+            event.set()
+
+    def close(self) -> None:
+        for run in list(self._futures):
+            self._fail(run, FaninError(f'The engine closed while it waited for run "{run}", which is unharmed.'))
+        for run in self.watching:
+            self.changed(run)
+
+    def _hear(self, notice: Notice | None) -> None:
+        if notice is None:
+            self._suspect_all = bool(self._futures)
+        else:
+            for run in notice.ended:
+                self.changed(run)
+                if run in self._futures:
+                    self._ended.add(run)
+        if self._suspect_all or self._ended:
+            self._check_soon()
+
+    def _check_soon(self) -> None:
+        if not self._checking and not self._link.closed:
+            self._checking = True
+            self._link.spawn(self._check())
+
+    async def _check(self) -> None:
+        link = self._link
+        try:
+            await link.listen()
+            while self._suspects or self._ended or self._suspect_all:
+                began, sweep = link.loop.time(), self._suspect_all
+                suspects = [run for run in (self._futures if sweep else self._suspects) if run not in self.owned]
+                ended, self._suspects, self._ended, self._suspect_all = self._ended, set(), set(), False
+                for ids in batched(suspects, 5000, strict=False):
+                    ended |= set(ids) - await link.call(link.store.running, ids)
+                searched = link.loop.time() - began
+                for ids in batched(ended & self._futures.keys(), 100, strict=False):
+                    await self._read(ids)
+                if sweep and len(suspects) > 100:
+                    await asyncio.sleep(searched * 5)  # However many wait, looking takes a small share of the time.
+        except FaninError as error:
+            for run in [run for run in self._futures if run not in self.owned]:
+                self._fail(run, error)
+        finally:
+            self._checking = False
+
+    async def _read(self, ids: tuple[str, ...]) -> None:
+        link = self._link
+        for run, stored in zip(ids, await link.call(link.store.read, [(run, 0) for run in ids]), strict=True):
+            try:
+                if stored is None:
+                    raise unknown_run(run, link)
+                if stored.row.status != RUNNING:
+                    self.ended(run, await self._state_of(stored), None, keep=False)
+            except FaninError as error:
+                self._fail(run, error)
+
+    def _fail(self, run: str, error: Exception) -> None:
+        for future in self._futures.pop(run, ()):
+            if not future.done():
+                future.set_exception(error)
+
+
+def unknown_run(run: object, link: Link) -> UnknownRun:
+    return UnknownRun(f'There is no run "{run}" in {link.shown_url}. Check the id, the store and the namespace.')

@@ -1,0 +1,280 @@
+"""A worker's side of each commit: what goes into the batch, and what follows from the reply."""
+
+from collections.abc import Sequence
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from msgspec import DecodeError
+
+from fanin.core.machine import Machine
+from fanin.runtime.context import Middleware
+from fanin.runtime.durable.durations import Durations
+from fanin.runtime.durable.guests import Guests
+from fanin.runtime.durable.intake import Intake
+from fanin.runtime.durable.journal import origin_record
+from fanin.runtime.durable.link import log
+from fanin.runtime.durable.membership import Membership
+from fanin.runtime.durable.notices import Notice
+from fanin.runtime.durable.outbox import Outbox
+from fanin.runtime.durable.owned import OwnedRun
+from fanin.runtime.durable.resident import Resident
+from fanin.runtime.durable.spreading import Spreading
+from fanin.runtime.durable.starts import Start
+from fanin.runtime.execution.attempt import Attempt
+from fanin.runtime.execution.dispatcher import Dispatcher
+from fanin.runtime.execution.gates import Gates
+from fanin.runtime.program import Program
+from fanin.stores.batch import Batch, Reply
+
+if TYPE_CHECKING:
+    from fanin.runtime.durable.client import Client
+
+_SMALL_RUN = 4096
+_MOST_GUESTS = 10_000
+_PERMIT_TURN = 1.0
+
+
+class Worker:
+    """Steps get their slots only as a batch forms, since none may be launched before its start is stored."""
+
+    membership: Membership
+
+    def __init__(
+        self, client: Client, slots: int, queues: Sequence[str], middleware: Sequence[Middleware], *, own_only: bool
+    ) -> None:
+        self.client = client
+        self.link = client._link
+        self.queues = tuple(sorted(set(queues)))
+        self.own_only = own_only
+        self.most_runs = max(10 * slots, 1000)
+        self.wake = client._writer.wake
+        self.dispatcher = Dispatcher(slots, middleware)
+        self.gates = Gates(self.dispatcher, self.wake)
+        self.runs: dict[str, OwnedRun] = {}
+        self.dirty: dict[OwnedRun, None] = {}
+        self.starting: list[Attempt] = []
+        self.outbox = Outbox(self)
+        self.intake = Intake(self)
+        self.spreading = Spreading(self)
+        self.guests = Guests(self)
+        self.durations = Durations(client._catalog)
+        self.draining = False
+        self._announcement: Notice | None = None
+        self._new: dict[OwnedRun, Start] = {}
+        self._stored_starts: list[Attempt] = []
+        self._polling = True
+        self._idle = -1
+        self._permit_turn_ends = 0.0
+
+    def serves(self, queue: str) -> bool:
+        return self.own_only or queue in self.queues
+
+    def serves_all(self, program: Program) -> bool:
+        return self.own_only or program.queues.issubset(self.queues)
+
+    def hosts(self) -> list[Resident]:
+        return [*self.runs.values(), *self.guests.hosts()]
+
+    def poll(self) -> None:
+        """Commit even with nothing to store, to hear of mail and withdrawals."""
+        self._polling = True
+        self.wake()
+
+    def look(self) -> None:
+        self.intake.look()
+        self.poll()
+
+    def announce(self, *, work: bool = False) -> None:
+        """Tell the others that the list of workers has changed."""
+        self._announcement = Notice(work=work or bool(self._announcement and self._announcement.work))
+        self.poll()
+
+    def expects_more(self) -> bool:
+        return self.dispatcher.free < self.dispatcher.slots or bool(self.outbox.ending)
+
+    def release(self, run: OwnedRun) -> None:
+        if self.runs.get(run.origin.id) is run:
+            del self.runs[run.origin.id]
+        run.let_go()
+
+    def fill(self, batch: Batch, starts: list[Start], notice: Notice) -> bool:
+        """Returns whether the batch is worth committing."""
+        dispatcher, outbox = self.dispatcher, self.outbox
+        outbox.ending = []
+        for start in starts:
+            self._create(start, batch, notice)
+        if self.gates.open and not self.draining:
+            self._ask_for_permits(batch)
+        dispatcher.pump()
+        if dispatcher.queue and self.spreading.peers and self.spreading.slow and not (self.draining or self.own_only):
+            self.spreading.offer_surplus()
+        dirty, self.dirty = self.dirty, {}
+        for run in dirty:
+            if run.position and not run.gone:
+                outbox.write(run, batch, notice)
+        for run, start in self._new.items():
+            batch.creates.append(start.new_run(outbox.chunk_of(run)))
+        outbox.empty_into(batch, notice)
+        if self.gates.freed:
+            batch.freed, self.gates.freed = self.gates.freed, []
+            notice.permits = list({key for _, key in batch.freed})
+        if self._announcement:
+            notice.work |= self._announcement.work
+            notice.peers, self._announcement = True, None
+        if notice.work:
+            self.intake.look()
+        if not self.draining:
+            self.intake.ask(batch, self._room())
+        batch.idle = 0 if self.draining or self.own_only else max(dispatcher.free - len(dispatcher.queue), 0)
+        wanted = batch.writes or batch.creates or notice.work or batch.claim or batch.take or self._polling
+        if not (wanted or batch.freed or batch.asks or batch.puts or batch.idle != self._idle):
+            return False
+        self._polling, self._idle = False, batch.idle
+        self.membership.stamp(batch)
+        return True
+
+    async def receive(self, batch: Batch, reply: Reply) -> None:
+        if not reply.applied:
+            log.warning("This worker has lost its lease, so it cancels its steps and joins again as a new one.")
+            self._lose_everything()
+            await self.membership.rejoin()
+            return
+        if self._new:
+            self.discard_new(set(reply.existing))
+            for run in self._new:
+                if run.to_offer or not run.attempts:
+                    run.proceed()
+            self._new = {}
+        if self.outbox.ending:
+            self._finish(reply.refused)
+        if batch.asks:
+            self.gates.answer(reply.granted, reply.permit_in)
+            if reply.granted or self.gates.open:
+                self.wake()
+        if batch.claim or batch.take:
+            await self.intake.receive(batch, reply)
+            if reply.taken:
+                self.guests.admit(reply.taken)
+                if self.draining:
+                    self.guests.return_unstarted()
+        if reply.mail:
+            self._deliver(reply)
+        if reply.revoked:
+            self.guests.revoke(reply.revoked)
+        if self.client._waiters.watching:
+            for write in batch.writes:
+                self.client._waiters.changed(write.run)
+        if self.starting:
+            self._stored_starts += self.starting
+            self.starting = []
+            self.launch()
+
+    def launch(self) -> None:
+        """Call the handlers whose starts are stored, for as long as the lease is sure to hold."""
+        attempts, self._stored_starts = self._stored_starts, []
+        if not attempts:
+            return
+        lease, began = self.membership.lease, monotonic()
+        for index, attempt in enumerate(attempts):
+            if monotonic() >= lease.safe_until:
+                self._stored_starts = attempts[index:]
+                return
+            attempt.host.launch(attempt)
+        self.spreading.launched(attempts, monotonic() - began)
+
+    def discard_new(self, ids: set[str]) -> None:
+        """These runs were taken on in the hope that their ids were free."""
+        for run in [run for run in self._new if run.origin.id in ids] if ids else ():
+            del self._new[run]
+            self.release(run)
+            self.client._waiters.suspect(run.origin.id)
+
+    def break_down(self) -> None:
+        """Nothing more can be stored, so other workers must be let take over."""
+        self._lose_everything()
+        self.membership.stop_beating()
+        self.client._waiters.close()
+
+    def _create(self, start: Start, batch: Batch, notice: Notice) -> None:
+        origin = start.origin
+        if origin.id in self.runs:
+            start.existed = True
+            return
+        if self.own_only:
+            self.intake.wanted.add(origin.id)
+        program = self.client._catalog.loaded(start.target.fingerprint)
+        if not (program and program.complete and self._has_room_for(start)):
+            batch.creates.append(start.new_run())
+            notice.work = True
+            return
+        run = self.runs[origin.id] = OwnedRun(self, Machine(program.plan, [origin_record(origin)]), program, origin)
+        if start.place is not None:
+            run.place = start.place
+        self._new[run] = start
+        run.begin(batch.now)
+        run.carry_out()
+
+    def _has_room_for(self, start: Start) -> bool:
+        if self.draining or start.origin.starts_at or start.target.name not in self.intake.homes:
+            return False
+        if self.own_only or start.place is not None:
+            return True
+        # While older runs may be waiting in the store, a new one takes its turn behind them.
+        room = self.dispatcher.free if self.spreading.slow else 2 * self.dispatcher.free
+        return not self.intake.backlog and len(self.dispatcher.queue) < room and len(self.runs) < self.most_runs
+
+    def _room(self) -> int:
+        """Slots that are about to be used count as free if steps are quick, so that no commit goes half empty."""
+        dispatcher = self.dispatcher
+        if dispatcher.alone or len(self.guests.seated) > _MOST_GUESTS:
+            return 0
+        soon_free = 0 if self.spreading.slow else len(self.starting)
+        return dispatcher.free + soon_free - len(dispatcher.queue) - len(self.guests.arriving)
+
+    def _ask_for_permits(self, batch: Batch) -> None:
+        """A worker that asks in the commit that frees would always win, so now and then it lets the others ask."""
+        now = self.link.loop.time()
+        if self.spreading.peers and self.gates.freed and now > self._permit_turn_ends:
+            self._permit_turn_ends = now + _PERMIT_TURN
+            self.gates.stand_back(0.02)
+        elif self.dispatcher.free > 0:
+            batch.asks = self.gates.asks(min(self.dispatcher.free, 1000))
+
+    def _finish(self, refused: Sequence[str]) -> None:
+        client = self.client
+        for run, state in self.outbox.ending:
+            id = run.origin.id
+            if id in refused:
+                run.leaving = False
+                run.proceed()
+                continue
+            self.release(run)
+            self.intake.wanted.discard(id)
+            smooth = run.facts.smooth
+            client._waiters.ended(id, state, None if smooth else run.cause(), keep=smooth and run.size < _SMALL_RUN)
+            client._observe_end(state)
+            if smooth:
+                del run.facts.oracle  # With no cycle left, the run is freed without the garbage collector.
+                if put := self.durations.sample(run):
+                    self.outbox.puts.append(put)
+                    self.wake()
+
+    def _deliver(self, reply: Reply) -> None:
+        for item in reply.mail:
+            if run := self.runs.get(item.run):
+                try:
+                    run.deliver(item)
+                except DecodeError as error:
+                    log.error("A message for run %r cannot be read, and is dropped: %s", item.run, error)
+                run.proceed()
+
+    def _lose_everything(self) -> None:
+        for run in list(self.runs.values()):
+            self.release(run)
+            self.client._waiters.suspect(run.origin.id)
+        self.guests.let_go()
+        self.gates.answer((), None)
+        self.gates.reopen()
+        self.dirty, self.starting, self._stored_starts, self._new = {}, [], [], {}
+        self.outbox, self.guests, self.spreading = Outbox(self), Guests(self), Spreading(self)
+        self.look()
