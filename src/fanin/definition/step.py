@@ -1,7 +1,7 @@
 """Steps as users declare them. Nothing is checked here, so that `validate()` can report every problem at once."""
 
 from collections.abc import Callable, Coroutine, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overload
 
 from fanin.definition.durations import Duration
 from fanin.definition.policies import Limit, Retry
@@ -76,6 +76,8 @@ class Step[T]:
     queue: str | None = None
     limits: Sequence[Limit] = ()
     undo_step: Step[Any] | None = None
+    replaced: Callable[..., Any] | None = None
+    """In a test, the real handler, whose return annotation still counts."""
     plain: bool = True
     """Whether it has no option but `depends_on`."""
     frozen: bool = False
@@ -103,6 +105,11 @@ class Step[T]:
 
     def __repr__(self) -> str:
         return f"<step {self.name!r}>"
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), frozen=False)
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         # A handler sent to a cluster by value takes along the steps that it names, but cannot take their executors.

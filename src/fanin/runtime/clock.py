@@ -1,15 +1,23 @@
 """Wall-clock time, which a test's event loop may replace."""
 
 import time
-from asyncio import AbstractEventLoop
+from asyncio import AbstractEventLoop, Future
 from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import Any
 
 type Clock = Callable[[], float]
 
 
 def clock_of(loop: AbstractEventLoop) -> Clock:
     return getattr(loop, "wall_time", time.time)
+
+
+def future_of_real_work[F: Future[Any]](future: F) -> F:
+    """Tell a test's event loop, which skips idle time, that this future waits for a thread or process."""
+    if keep_real_time := getattr(future.get_loop(), "keep_real_time", None):
+        keep_real_time(future)
+    return future
 
 
 def moment(timestamp: float | None) -> datetime | None:

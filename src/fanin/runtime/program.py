@@ -110,7 +110,8 @@ class Program:
         """For a map, the type of one item's result."""
         if not (binding := self.bindings[number]):
             return Any
-        return binding.step.value_type if isinstance(binding.step, WaitStep) else return_type(binding.handler)
+        step = binding.step
+        return step.value_type if isinstance(step, WaitStep) else return_type(step.replaced or step.handler)
 
 
 def local_program(workflow: Workflow) -> Program:

@@ -166,6 +166,8 @@ class Attempt(WritingScope):
         if self._verdict:
             self._verdict.retry_in = None
         self._release()
+        if self.outlived_by:
+            self.outlived_by.cancel()
 
     def _release(self) -> None:
         if not self._over:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fanin.errors import FaninError, ResultUnavailable
+from fanin.runtime.clock import future_of_real_work
 from fanin.runtime.context import Context, Identity
 from fanin.runtime.execution.shipping import ShippedError, findable, flattened, refuse_child
 from fanin.runtime.execution.threads import to_completion
@@ -99,7 +100,7 @@ async def run_on_executor(attempt: Attempt, executor: Executor, context: Context
 
 async def _submit(attempt: Attempt, executor: Executor, function: Callable[..., Any], *arguments: Any) -> Any:
     submitted = executor.submit(function, *arguments)
-    awaited = asyncio.wrap_future(submitted)
+    awaited = future_of_real_work(asyncio.wrap_future(submitted))
     try:
         return await asyncio.shield(awaited)
     except asyncio.CancelledError:

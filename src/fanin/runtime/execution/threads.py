@@ -14,6 +14,8 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
+from fanin.runtime.clock import future_of_real_work
+
 if TYPE_CHECKING:
     from fanin.runtime.execution.attempt import Attempt
 
@@ -68,7 +70,7 @@ async def run_in_thread(attempt: Attempt, function: Callable[[], Any], *, timed:
 
 async def _run(attempt: Attempt, function: Callable[[], Any]) -> Any:
     dispatcher = attempt.host.dispatcher
-    reported: asyncio.Future[None] = dispatcher.loop.create_future()
+    reported: asyncio.Future[None] = future_of_real_work(dispatcher.loop.create_future())
     variables = copy_context()
     outcome: list[Any] = []
 
@@ -89,7 +91,7 @@ async def _run(attempt: Attempt, function: Callable[[], Any]) -> Any:
         await reported
     except asyncio.CancelledError:
         if not outcome:
-            reported = attempt.outlived_by = dispatcher.loop.create_future()
+            reported = attempt.outlived_by = future_of_real_work(dispatcher.loop.create_future())
             attempt.eventful = True
         raise
     if (error := outcome.pop()) is not None:
