@@ -185,6 +185,8 @@ class Facts:
                 self.signals[node] = data
             case r.OFFER if data is None:
                 del self.offers[node]
+                if node in self.details:
+                    self.details[node].gates = ()
             case r.OFFER:
                 self.offers[node] = data
             case r.GATE:

@@ -10,11 +10,12 @@ from typing import Any, Protocol
 
 from fanin.core import records as r
 from fanin.core.facts import Facts
-from fanin.core.fanout import Fanout
-from fanin.core.readiness import blocked_by, refusal
+from fanin.core.fanout import Fanout, fan_out, item_ended
+from fanin.core.readiness import refusal
 from fanin.core.records import Failure, Record
 from fanin.core.status import BLOCKED, DONE, FAILED, PENDING, RUNNING, WAITING
 from fanin.core.unwinding import Unwinding
+from fanin.core.winding_down import cleanup_must_wait, stop, stop_reason, undo_ended, wind_down
 from fanin.definition.plan import ON_FAILURE, Plan
 
 
@@ -42,6 +43,7 @@ class Machine(Facts):
         self.unmet = plan.counts.copy()
         self.unfinished = plan.size - len(plan.cleanup)
         """Steps that have not ended, clean-up aside."""
+        self.unfinished_cleanup = len(plan.cleanup)
         self.ready: list[int] = []
         self.undecided: list[int] = []
 
@@ -89,6 +91,7 @@ class Machine(Facts):
             if status[step] >= DONE:
                 self.smooth &= status[step] == DONE
                 self.unfinished -= step not in plan.cleanup
+                self.unfinished_cleanup -= step in plan.cleanup
                 for dependent in plan.dependents[step]:
                     self.unmet[dependent] -= 1
         self.smooth &= not (self.cancelled or self.abort)
@@ -107,8 +110,9 @@ class Machine(Facts):
                 self._set_timer(detail.wake_at, node)
         waiting = (step for step in range(plan.size) if status[step] == PENDING and step not in offers)
         self.undecided += (step for step in waiting if not self.unmet[step])
-        for step in [step for step in self.items if status[step] == RUNNING]:
-            self._fan_out(step, now)
+        for step in list(self.items):
+            if status[step] == RUNNING:  # One map's end may have stopped the next.
+                fan_out(self, step, now)
         self._advance(now)
 
     # These two run for every step, so they write their facts directly.
@@ -140,7 +144,7 @@ class Machine(Facts):
             self._advance(now)
 
     def fail(self, node: int, failure: Failure, now: float) -> None:
-        self._end_with(r.FAIL, node, now, failure)
+        self.end_with(r.FAIL, node, now, failure)
         self._advance(now)
 
     def may_retry(self, node: int) -> bool:
@@ -149,7 +153,7 @@ class Machine(Facts):
     def retry(self, node: int, failure: Failure, wake_at: float, spent: bool, now: float) -> None:
         self.record(r.RETRY, node, now, (failure, wake_at, spent))
         self._set_timer(wake_at, node)
-        if fanout := self._fanout_of(node):
+        if fanout := self.fanouts.get(self.step_of(node)):
             fanout.room += 1
             fanout.let_through(self.ready)
 
@@ -167,7 +171,7 @@ class Machine(Facts):
             self.fail(node, ("TimeoutError", f"no signal came within {shape.signals[node]:g} s", ""), now)
         else:
             self.record(r.WAKE, node, now)
-            if fanout := self._fanout_of(node):
+            if fanout := self.fanouts.get(self.step_of(node)):
                 fanout.queue.appendleft(node)
                 fanout.let_through(self.ready)
             else:
@@ -190,7 +194,7 @@ class Machine(Facts):
         if self.may_start(node):
             self.ready.append(node)
         else:
-            self._end_with(r.DROP, node, now, self._stop_reason())
+            self.end_with(r.DROP, node, now, stop_reason(self))
             self._advance(now)
 
     def may_start(self, node: int) -> bool:
@@ -205,19 +209,19 @@ class Machine(Facts):
     def cancel(self, now: float) -> None:
         if not self.cancelled:
             self.record(r.CANCEL, r.RUN, now)
-            self._stop(now)
+            stop(self, now)
             self._advance(now)
 
     def give_up(self, failure: Failure, now: float) -> None:
         self.record(r.ABORT, r.RUN, now, failure)
-        self._stop(now)
+        stop(self, now)
         self._advance(now)
 
     def abandon(self, now: float) -> None:
         """End a cancelled run at once, with no more undos or clean-up."""
         for node, status in enumerate(self.status):
             if status < DONE:
-                self._halt(node)
+                self.halt(node)
                 self.record(r.DROP, node, now, "the run was cancelled twice")
         self.unfinished, self.outcome, self.has_news = -1, "cancelled", True
 
@@ -231,7 +235,7 @@ class Machine(Facts):
         self.timers.append((at, node))
         self.has_news = True
 
-    def _end_with(self, kind: int, node: int, now: float, data: Any) -> None:
+    def end_with(self, kind: int, node: int, now: float, data: Any) -> None:
         self.smooth &= kind == r.DONE
         self.record(kind, node, now, data)
         self._ended(node, now)
@@ -239,17 +243,18 @@ class Machine(Facts):
     def _ended(self, node: int, now: float) -> None:
         plan = self.plan
         if node >= plan.size:
-            (self._undo_ended if self.is_undo(node) else self._item_ended)(node, now)
+            (undo_ended if self.is_undo(node) else item_ended)(self, node, now)
             return
         self.unfinished -= node not in plan.cleanup
+        self.unfinished_cleanup -= node in plan.cleanup
         for step in plan.dependents[node]:
             self.unmet[step] -= 1
             if not self.unmet[step]:
                 self.undecided.append(step)
-        if self.status[node] == FAILED and self._is_unhandled(node):
+        if self.status[node] == FAILED and self.is_unhandled(node):
             self._blame(node, now)
 
-    def _is_unhandled(self, step: int) -> bool:
+    def is_unhandled(self, step: int) -> bool:
         plan = self.plan
         handler = plan.shape.on_failure.get(step)
         return step not in plan.tolerated and (handler is None or self.status[handler] >= BLOCKED)
@@ -257,7 +262,7 @@ class Machine(Facts):
     def _blame(self, step: int, now: float) -> None:
         self.record(r.BLAME, step, now)
         if self.plan.shape.fail_fast:
-            self._stop(now)
+            stop(self, now)
 
     def _advance(self, now: float) -> None:
         """Decide every step that can be, and then see whether undos, clean-up or the end are due."""
@@ -267,12 +272,12 @@ class Machine(Facts):
                 for step in steps:
                     if self.status[step] == PENDING:
                         self._decide(step, now)
-            if self.unfinished or not self._wind_down(now):
+            if self.unfinished or not wind_down(self, now):
                 return
 
     def _decide(self, step: int, now: float) -> None:
         plan = self.plan
-        if step in plan.cleanup and self._cleanup_must_wait():
+        if step in plan.cleanup and cleanup_must_wait(self):
             self.held_cleanup.append(step)
         elif self.detail(step).first_start:
             self.ready.append(step)
@@ -283,11 +288,11 @@ class Machine(Facts):
         elif answer is False:
             self._pass_over(step, r.SKIP, ("its when= was false", True), now)
         else:
-            self._end_with(r.FAIL, step, now, answer)
+            self._pass_over(step, r.FAIL, answer, now)
 
     def _pass_over(self, step: int, kind: int, data: Any, now: float) -> None:
         """The step will not run, so it handles none of the failures that were routed to it."""
-        self._end_with(kind, step, now, data)
+        self.end_with(kind, step, now, data)
         for source, label in self.plan.routes.get(step, ()):
             if label == ON_FAILURE and self.status[source] == FAILED and source not in self.plan.tolerated:
                 self._blame(source, now)
@@ -298,129 +303,21 @@ class Machine(Facts):
             count = self.oracle.item_count(step)
             if isinstance(count, int):
                 self.record(r.EXPAND, step, now, count)
-                self._fan_out(step, now)
+                fan_out(self, step, now)
             else:
-                self._end_with(r.FAIL, step, now, count)
+                self.end_with(r.FAIL, step, now, count)
         elif step in shape.sleeps or step in shape.signals:
             duration = shape.sleeps.get(step, shape.signals.get(step))
             self.record(r.WAIT, step, now, None if duration is None else now + duration)
             if step in self.signals:
-                self._end_with(r.DONE, step, now, self.signals[step])
+                self.end_with(r.DONE, step, now, self.signals[step])
             elif duration is not None:
                 self._set_timer(now + duration, step)
         else:
             self.ready.append(step)
 
-    def _fanout_of(self, node: int) -> Fanout | None:
-        return self.fanouts.get(self.step_of(node))
-
-    def _fan_out(self, step: int, now: float) -> None:
-        self.fanouts[step] = fanout = Fanout(self, step, self.oracle.map_width(step))
-        self._continue_map(step, fanout, now)
-
-    def _item_ended(self, item: int, now: float) -> None:
-        step = self.step_of(item)
-        fanout = self.fanouts[step]
-        fanout.remaining -= 1
-        fanout.room += 1
-        if self.status[item] == FAILED and fanout.failed is None:
-            fanout.failed = item
-            if self.plan.shape.fail_fast and self._is_unhandled(step):
-                self._drop_items(step, f'"{self.label(item)}" failed', now)
-                fanout.remaining = 0
-        self._continue_map(step, fanout, now)
-
-    def _continue_map(self, step: int, fanout: Fanout, now: float) -> None:
-        if fanout.remaining:
-            fanout.let_through(self.ready)
-            return
-        del self.fanouts[step]
-        if fanout.failed is None:
-            self._end_with(r.DONE, step, now, None)
-        else:
-            self._end_with(r.FAIL, step, now, self.detail(fanout.failed).failure)
-
-    def _drop_items(self, step: int, reason: str, now: float) -> None:
-        for item in self.items[step]:
-            if self.status[item] < DONE:
-                self._halt(item)
-                self.record(r.DROP, item, now, reason)
-
-    def _halt(self, node: int) -> None:
+    def halt(self, node: int) -> None:
         if self.status[node] == RUNNING or node in self.offers:
             self.lingering.add(node)
             self.halts.append(node)
         self.has_news = True
-
-    def _stop_reason(self) -> str:
-        if self.blamed and self.plan.shape.fail_fast:
-            return f'"{self.plan.names[self.blamed[0]]}" failed'
-        return self.abort[1] if self.abort else "the run was cancelled"
-
-    def _stop(self, now: float) -> None:
-        """Start nothing new, and cancel what is under way, but for clean-up and steps that have an undo."""
-        self.outcome = None
-        if self.stopping:
-            return
-        self.stopping, self.smooth = True, False
-        plan, status, reason = self.plan, self.status, self._stop_reason()
-        for step, cause in blocked_by(self, self.blamed):
-            self._end_with(r.BLOCK, step, now, cause)
-        for step in range(plan.size):
-            if status[step] >= DONE or step in plan.cleanup:
-                continue
-            if step in plan.undoable and step in self.offers and status[step] == PENDING:
-                self.halts.append(step)
-                self.has_news = True
-            elif step not in plan.undoable or not (status[step] == RUNNING or self._was_cut_short(step)):
-                if step in self.items:
-                    self.fanouts.pop(step, None)
-                    self._drop_items(step, reason, now)
-                else:
-                    self._halt(step)
-                self._end_with(r.DROP, step, now, reason)
-
-    def _was_cut_short(self, step: int) -> bool:
-        return self.status[step] == PENDING and self.detail(step).interrupted
-
-    def _cleanup_must_wait(self) -> bool:
-        if not (self.stopping or (self.doomed and self.plan.undoable)):
-            return bool(not self.smooth and self.lingering)
-        unwound = not self.plan.undoable or (self.unwinding is not None and not self.unwinding.active)
-        return bool(self.unfinished or self.lingering or not unwound)
-
-    def _wind_down(self, now: float) -> bool:
-        """All but clean-up has ended. Returns whether that left more to decide."""
-        plan = self.plan
-        if plan.undoable and self.doomed:
-            if self.unwinding is None and not self.lingering:
-                self.unwinding = Unwinding(self)
-                self._undo(self.unwinding, self.unwinding.begin(), now)
-            if self.unwinding is None or self.unwinding.active:
-                return False
-        if plan.cleanup and any(self.status[step] < DONE for step in plan.cleanup):
-            if self._cleanup_must_wait():
-                return False
-            self.undecided += self.held_cleanup
-            self.held_cleanup.clear()
-            return bool(self.undecided)
-        self.outcome = "cancelled" if self.cancelled else "failed" if self.doomed else "completed"
-        self.has_news = True
-        return False
-
-    def _undo(self, unwinding: Unwinding, steps: list[int], now: float) -> None:
-        for step in steps:
-            if step not in self.undos:
-                self.record(r.UNDO, step, now)
-            node = self.undos[step]
-            unwinding.active += self.status[node] < DONE
-            if self.status[node] == PENDING and node not in self.offers:
-                self.ready.append(node)
-
-    def _undo_ended(self, node: int, now: float) -> None:
-        assert self.unwinding is not None
-        self.unwinding.active -= 1
-        if self.status[node] == DONE:
-            step = self.step_of(node)
-            self.record(r.UNDONE, step, now)
-            self._undo(self.unwinding, self.unwinding.after(step), now)

@@ -26,6 +26,9 @@ def refusal(facts: Facts, step: int) -> Refusal | None:
             skipped = source
         elif status[source] != DONE:
             return r.BLOCK, _because(facts, source)
+    # Clean-up and targets do not require what they map over, but without it they have no items.
+    if (over := plan.shape.maps.get(step)) is not None and skipped is None and status[over] != DONE:
+        return r.SKIP, _because(facts, over)
     return None if skipped is None else (r.SKIP, f'"{plan.names[skipped]}" was skipped')
 
 
@@ -34,7 +37,7 @@ def blocked_by(facts: Facts, failed: list[int]) -> Iterator[tuple[int, str]]:
     plan = facts.plan
     requirers: dict[int, list[int]] = {}
     for step, required in enumerate(plan.required):
-        if facts.status[step] == PENDING:
+        if facts.status[step] in (PENDING, BLOCKED):
             following = (source for source, label in plan.routes.get(step, ()) if label == NEXT)
             for source in (*required, *following):
                 requirers.setdefault(source, []).append(step)
@@ -42,8 +45,8 @@ def blocked_by(facts: Facts, failed: list[int]) -> Iterator[tuple[int, str]]:
     while queue:
         source = queue.pop()
         for step in requirers.pop(source, ()):
+            queue.append(step)
             if facts.status[step] == PENDING:
-                queue.append(step)
                 yield step, _because(facts, source)
 
 

@@ -1,9 +1,14 @@
 """A workflow's graph, for people and for drawing tools."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from fanin.definition.plan import DEPENDS_ON, NEXT, ON_FAILURE, Plan
+
+# Mermaid reads a label as Markdown, in which `_`, `-` and `.` are plain only inside a word. It also takes any line
+# with "direction TB" in it for a statement.
+_MERMAID_SYNTAX = r"[^\w .,/-]|(?<![^\W_])[_.-]|[_.-](?![^\W_])|(?<=direction) "
 
 
 class Node(NamedTuple):
@@ -80,9 +85,10 @@ def _dashed(edge: Edge) -> bool:
 
 
 def _mermaid_text(text: str) -> str:
-    return "".join(char if char.isalnum() or char in " _-.,/" else f"#{ord(char)};" for char in text)
+    return re.sub(_MERMAID_SYNTAX, lambda found: f"#{ord(found[0])};", text)
 
 
 def _dot_text(text: str) -> str:
-    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-    return '"' + shown.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") + '"'
+    """A name is also its node's id, so no two may come out alike."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+    return '"' + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in escaped) + '"'

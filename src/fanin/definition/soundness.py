@@ -6,7 +6,7 @@ from itertools import islice
 from operator import and_
 
 from fanin.definition.names import listed
-from fanin.definition.plan import ON_FAILURE, ON_SUCCESS, Plan
+from fanin.definition.plan import NEXT, ON_FAILURE, ON_SUCCESS, Plan
 
 # Each tracked step widens a mask on every other step, so the search for contradictions is bounded.
 _MOST_TRACKED = 4096
@@ -75,9 +75,10 @@ def _contradictions(plan: Plan) -> Iterator[str]:
         for source in plan.required[step]:
             succeed |= must_succeed[source] | bits.get(source, 0)
             fail |= must_fail[source]
-        if step in plan.targets:
-            routes = plan.routes[step]
-            succeed |= reduce(and_, (must_succeed[s] | bits.get(s, 0) * (kind == ON_SUCCESS) for s, kind in routes))
+        if routes := plan.routes.get(step):
+            on_success = (kind == ON_SUCCESS or (kind == NEXT and s not in plan.conditional) for s, kind in routes)
+            pairs = zip(routes, on_success, strict=True)
+            succeed |= reduce(and_, (must_succeed[s] | bits.get(s, 0) * needed for (s, _), needed in pairs))
             fail |= reduce(and_, (must_fail[s] | bits.get(s, 0) * (kind == ON_FAILURE) for s, kind in routes))
         if both := succeed & fail:
             torn = plan.names[tracked[both.bit_length() - 1]]

@@ -131,7 +131,7 @@ class Step[T]:
             self.undo_step = Step(
                 self.name,
                 handler,
-                retry=retry or self.retry or Retry(),
+                retry=self.retry if retry is None else retry,
                 timeout=self.timeout if timeout is None else timeout,
                 priority=self.priority,
                 executor=self.executor,

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, overload
 
 from fanin.definition.durations import Duration
+from fanin.definition.names import name_of
 from fanin.definition.step import Step, StepRef
 from fanin.errors import InvalidInput
 from fanin.runtime.failures import StepError
@@ -82,9 +83,9 @@ class Context[Input = Any]:
         return result
 
     @cached_property
-    def errors(self) -> Mapping[str, StepError]:
+    def errors(self) -> Errors:
         """The failed steps that this one waited for. In an undo, those that failed the run."""
-        return self._scope.errors()
+        return Errors(self._scope.errors())
 
     @cached_property
     def payload(self) -> Mapping[str, Any]:
@@ -166,6 +167,19 @@ class Context[Input = Any]:
     def trace(self) -> Mapping[str, str]:
         """The trace context that an observer stored with this run."""
         return self._identity.trace
+
+
+class Errors(dict[str, StepError]):
+    """By name, or by the step itself."""
+
+    def __getitem__(self, step: StepRef) -> StepError:
+        return super().__getitem__(name_of(step))
+
+    def __contains__(self, step: object) -> bool:
+        return super().__contains__(name_of(step))
+
+    def get(self, step: StepRef, default: Any = None) -> Any:
+        return super().get(name_of(step), default)
 
 
 class PayloadView(Mapping[str, Any]):

@@ -26,6 +26,8 @@ class Origin(Struct, array_like=True, omit_defaults=True):
     filtered: bool = True
     """False if the subscriber's filter has yet to be asked."""
     trace: dict[str, str] | None = None
+    given: str | None = None
+    """A digest of a typed input as the caller gave it, before defaults were filled in, to tell a repeated start."""
 
 
 def new_id(now: float) -> str:

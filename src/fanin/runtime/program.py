@@ -27,6 +27,8 @@ RUN_PRIORITY_SHIFT = 140
 STEP_PRIORITY_SHIFT = 105
 AGE_SHIFT = 32
 
+_UNDO_RETRY = Retry()
+
 
 class Binding(Struct):
     """How to call one handler, with the workflow's defaults filled in."""
@@ -54,7 +56,7 @@ class Program:
         self.bindings: list[Any] = [step and workflow and _bind(step, workflow) for step in steps]
         """A `Binding` for each step, or `None` where today's code lacks the step."""
         self.undos = {
-            number: _bind(step.undo_step, workflow)
+            number: _bind(step.undo_step, workflow, _UNDO_RETRY)
             for number in plan.undoable
             if workflow and (step := steps[number]) and step.undo_step
         }
@@ -132,7 +134,7 @@ def _todays_steps(plan: Plan, workflow: Workflow | None) -> list[Step[Any] | Non
 _KINDS: dict[type, str] = {MapStep: "map", SleepStep: "sleep", WaitStep: "wait"}
 
 
-def _bind(step: Step[Any], workflow: Workflow) -> Binding:
+def _bind(step: Step[Any], workflow: Workflow, default_retry: Retry | None = None) -> Binding:
     handler = step.handler
     arguments = 2 if isinstance(step, MapStep) else arguments_taken(handler) or 0
     timeout = workflow.step_timeout if step.timeout is None else step.timeout
@@ -143,5 +145,5 @@ def _bind(step: Step[Any], workflow: Workflow) -> Binding:
         arguments,
         direct,
         None if timeout is None else seconds(timeout),
-        step.retry or workflow.step_retry,
+        step.retry or workflow.step_retry or default_retry,
     )

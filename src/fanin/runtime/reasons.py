@@ -11,10 +11,11 @@ from fanin.runtime.execution.gates import describe_holder, describe_limit
 type Holders = Mapping[str, Sequence[str]]
 
 
-def step_reason(facts: Facts, node: int, holders: Holders) -> str | None:
+def step_reason(facts: Facts, node: int, holders: Holders, hindrance: str | None = None) -> str | None:
+    """`hindrance` is what holds back the whole run, if anything does."""
     status, detail, shape = facts.status[node], facts.detail(node), facts.plan.shape
     if status == PENDING:
-        return _pending_reason(facts, node, holders)
+        return _pending_reason(facts, node, holders, hindrance)
     if status == WAITING:
         due = None if detail.wake_at is None else moment_text(detail.wake_at)
         if node in shape.signals:
@@ -43,15 +44,20 @@ def run_reason(facts: Facts, holders: Holders) -> str | None:
     return None if first is None else f'"{plan.names[first]}" is {step_reason(facts, first, holders)}'
 
 
-def _pending_reason(facts: Facts, node: int, holders: Holders) -> str:
+def _pending_reason(facts: Facts, node: int, holders: Holders, hindrance: str | None) -> str:
     plan = facts.plan
     if node < plan.size and (unended := [plan.names[step] for step in plan.waits[node] if facts.status[step] < DONE]):
         return f"waiting for {listed(unended)}"
-    if node in facts.offers:
+    keys = facts.detail(node).gates
+    if node in facts.offers and not keys:
         return f'waiting for a worker on the queue "{facts.offers[node][1]}"'
     if node in plan.cleanup and (facts.cancelled or facts.blamed or facts.abort):
         return "waiting for other steps to stop or be undone"
-    if not (keys := facts.detail(facts.step_of(node)).gates):
+    if hindrance:
+        return hindrance
+    if not keys and not facts.is_undo(node):
+        keys = facts.detail(facts.step_of(node)).gates
+    if not keys:
         return "waiting for a slot on a worker"
     reason = f"waiting for {' and '.join(map(describe_limit, keys))}"
     if held := list(dict.fromkeys(holder for key in keys for holder in holders.get(key, ()))):

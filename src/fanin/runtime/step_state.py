@@ -117,7 +117,7 @@ class StepState:
     @property
     def reason(self) -> str | None:
         """Why it waits, or did not run."""
-        return step_reason(self._facts, self._node, self._run._holders)
+        return step_reason(self._facts, self._node, self._run._holders, self._run._hindrance)
 
     @property
     def result(self) -> Any:
