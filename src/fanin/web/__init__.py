@@ -21,7 +21,7 @@ def create_app(
     token: str | None = None,
     auth: Authenticator | Literal["none"] | None = None,
     allowed_hosts: Sequence[str] | None = None,
-    max_body: int = 2**20,
+    max_body: int | None = None,
 ) -> Dashboard:
     """The ASGI app, to mount under any path. `store` is a URL, or an engine that the application keeps open.
 

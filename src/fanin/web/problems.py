@@ -1,0 +1,35 @@
+"""What went wrong with a request, as the status and JSON body that the API answers with."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fanin import FaninError, InvalidInput, RunConflict, StoreError, StoreUnavailable, UnknownRun, UnknownWorkflow
+
+_KINDS: list[tuple[type[FaninError], int, str]] = [
+    (UnknownRun, 404, "unknown_run"),
+    (UnknownWorkflow, 404, "unknown_workflow"),
+    (RunConflict, 409, "conflict"),
+    (StoreUnavailable, 503, "store_unavailable"),
+    (StoreError, 502, "store_error"),
+    (InvalidInput, 400, "invalid"),
+]
+
+
+class Problem(Exception):
+    def __init__(
+        self, status: int, code: str, message: str, field: str | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = headers
+        # An error may quote bytes from the request that are not text.
+        self.body: dict[str, Any] = {"error": message.encode(errors="replace").decode(), "code": code, "field": field}
+
+
+def invalid(field: str, message: str) -> Problem:
+    return Problem(400, "invalid", f"{field}: {message}", field)
+
+
+def problem_of(error: FaninError) -> Problem:
+    status, code = next(((status, code) for kind, status, code in _KINDS if isinstance(error, kind)), (400, "invalid"))
+    return Problem(status, code, str(error), "workflow" if isinstance(error, UnknownWorkflow) else None)

@@ -1,0 +1,103 @@
+"""The API's server-sent events."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import Any
+
+import msgspec
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from fanin import FaninError, Run
+from fanin.web.calls import Call, whole_number
+from fanin.web.feeds import Feeds
+from fanin.web.problems import problem_of
+
+KEEP_ALIVE = 5.0
+LIVE_FOR = 20.0
+"""A live view then ends and the page asks again: an open tab cannot hold up a host's shutdown, or outlast a login."""
+_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"x-accel-buffering", b"no")]
+
+
+class EventStream(Response):
+    """Ends when its events do, when the client goes, or when `closing` is set."""
+
+    def __init__(self, events: AsyncGenerator[bytes]) -> None:
+        self.raw_headers = list(_HEADERS)
+        self.closing = asyncio.Event()
+        self._events = events
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        if scope["method"] != "HEAD":
+            async with asyncio.TaskGroup() as group:
+                work = self._pump(send), _keep_alive(send), _disconnection(receive), self.closing.wait()
+                tasks = [group.create_task(part) for part in work]
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                for task in tasks:
+                    task.cancel()
+        await send({"type": "http.response.body", "body": b""})
+
+    async def _pump(self, send: Send) -> None:
+        async with aclosing(self._events) as events:
+            async for event in events:
+                await send({"type": "http.response.body", "body": event, "more_body": True})
+                await asyncio.sleep(0)  # A long replay must let other requests in.
+
+
+async def transitions(call: Call) -> EventStream:
+    seen = whole_number("Last-Event-ID", call.request.headers.get("last-event-id") or "0", 0, 10**12)
+    return EventStream(_transitions(await call.run(), seen))
+
+
+async def live(call: Call) -> EventStream:
+    run = await call.run()
+    return EventStream(_live(call.backend.feeds, run.id, call.request.headers.get("last-event-id", "")))
+
+
+async def _transitions(run: Run, seen: int) -> AsyncGenerator[bytes]:
+    count = 0
+    try:
+        async for transition in run.events():
+            # The run's end is no record of its journal, and a resume takes it back, so it has no number of its own.
+            ended = transition.step is None and transition.status != "running"
+            count += not ended
+            if ended or count > seen:
+                yield _event(transition.to_dict(), id=str(count))
+            elif count % 1000 == 0:
+                await asyncio.sleep(0)
+    except FaninError as error:
+        yield _event(problem_of(error).body, name="problem")
+
+
+async def _live(feeds: Feeds, run: str, last_id: str) -> AsyncGenerator[bytes]:
+    deadline = asyncio.get_running_loop().time() + LIVE_FOR
+    with feeds.watch(run) as feed, suppress(TimeoutError):
+        name, _, version = last_id.partition("-")
+        sent = int(version) if name == feed.name and version.isdecimal() and len(version) < 16 else 0
+        while True:
+            changed = feed.changed
+            if feed.problem:
+                yield _event(feed.problem.body, name="problem")
+            elif feed.version:
+                news, sent = feed.since(sent), feed.version
+                yield _event(news, id=f"{feed.name}-{sent}")
+            async with asyncio.timeout_at(deadline):
+                await changed.wait()
+
+
+def _event(data: Any, *, id: str | None = None, name: str | None = None) -> bytes:
+    head = (f"id: {id}\n" if id else "") + (f"event: {name}\n" if name else "")
+    return b"%bdata: %b\n\n" % (head.encode(), msgspec.json.encode(data))
+
+
+async def _keep_alive(send: Send) -> None:
+    while True:
+        await asyncio.sleep(KEEP_ALIVE)
+        await send({"type": "http.response.body", "body": b":\n\n", "more_body": True})
+
+
+async def _disconnection(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
