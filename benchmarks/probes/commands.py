@@ -1,0 +1,1 @@
+start_up = each_command = None

@@ -1,0 +1,50 @@
+"""Child processes that never outlive the block that started them."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+HOME = ROOT / ".bench"
+"""The peers, the saved results and the stores' files, all ignored by git."""
+
+
+class Unavailable(Exception):
+    """This machine lacks something that a case needs."""
+
+
+class Failed(Exception):
+    """A child process failed or hung. It has said why on stderr."""
+
+
+@contextmanager
+def child(command: Sequence[str | Path], variables: Mapping[str, str] | None = None) -> Iterator[subprocess.Popen[str]]:
+    pipe, environment = subprocess.PIPE, {**os.environ, **(variables or {})}
+    with subprocess.Popen(
+        command, cwd=ROOT, env=environment, stdin=pipe, stdout=pipe, text=True, process_group=0
+    ) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def first_line(process: subprocess.Popen[str]) -> str:
+    if not (process.stdout and (line := process.stdout.readline())):
+        raise Failed(f"a process ended with status {process.wait()} before it was ready")
+    return line.strip()
+
+
+def output_of(process: subprocess.Popen[str], timeout: float) -> str:
+    """Close its input, and wait for it to succeed."""
+    try:
+        output, _ = process.communicate(timeout=timeout)
+    except subprocess.TimeoutExpired:
+        raise Failed(f"a process did not end within {timeout:g} s") from None
+    if process.returncode:
+        raise Failed(f"a process ended with status {process.returncode}")
+    return output

@@ -1,0 +1,66 @@
+"""Results as Markdown tables, which read well enough in a terminal too."""
+
+from collections.abc import Sequence
+from math import floor, log10
+
+from benchmarks import engines, stores
+from benchmarks.results import Figure, Result
+
+type Row = list[str]
+
+MISS = "missed"
+COMPARISON_HEAD = ["Case", "Store", "fanin", "Commits a step", "Peer", "Its figure", "Ratio", "Target", ""]
+FIGURE_HEAD = ["Case", "Store", "Measured", "Needed", "Distance", ""]
+
+
+def number(value: float) -> str:
+    """To three significant figures, unless it is a count."""
+    if float(value).is_integer():
+        return f"{value:,.0f}"
+    places = 2 - floor(log10(abs(value)))
+    return f"{round(value, places):,.{max(places, 0)}f}"
+
+
+def rows_of(result: Result) -> list[Row]:
+    store = stores.TITLES[result.store]
+    if not (comparison := result.comparison):
+        return [_figure_row(figure, store) for figure in result.figures]
+    commits = number(comparison.commits_per_step) if comparison.commits_per_step else ""
+    start = [comparison.title, store, _amount(comparison.fanin.median, comparison.unit), commits]
+    rows = []
+    for peer in comparison.peers:
+        ratio, target = comparison.ratio(peer), None if rows else comparison.target
+        figure = _amount(peer.median, comparison.unit)
+        verdict = [f"{target:g}x", "met" if ratio >= target else MISS] if target else ["", ""]
+        rows.append([*start, engines.TITLES[peer.engine], figure, f"{number(ratio)}x", *verdict])
+    return rows or [[*start, *[""] * 5]]
+
+
+def suite_table(suite: str, results: Sequence[Result]) -> str:
+    results = [result for result in results if result.suite == suite]
+    if any(result.comparison for result in results):
+        return table(COMPARISON_HEAD, [row for result in results for row in rows_of(result)])
+    figures = [(figure, stores.TITLES[result.store]) for result in results for figure in result.figures]
+    if suite == "features":
+        figures.sort(key=lambda pair: pair[0].distance or 0, reverse=True)
+    return table(FIGURE_HEAD, [_figure_row(*pair) for pair in figures])
+
+
+def table(head: Row, rows: list[Row]) -> str:
+    if not rows:
+        return ""
+    widths = [max(3, *map(len, column)) for column in zip(head, *rows, strict=True)]
+    lines = [head, ["-" * width for width in widths], *rows]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def _amount(value: float, unit: str) -> str:
+    return f"{number(value)}{'' if unit in ('x', '%') else ' '}{unit}".strip()
+
+
+def _figure_row(figure: Figure, store: str) -> Row:
+    row = [figure.title, store, _amount(figure.value, figure.unit)]
+    if (distance := figure.distance) is None:
+        return [*row, "", "", ""]
+    sign, bound = ("≤", figure.at_most) if figure.at_least is None else ("≥", figure.at_least)
+    return [*row, f"{sign} {_amount(bound or 0, figure.unit)}", f"{distance:.2f}", MISS if distance > 1 else "met"]
