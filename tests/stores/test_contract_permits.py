@@ -14,7 +14,7 @@ def ask(holder, *needs):
 async def test_a_key_gives_out_its_capacity_across_workers(store, worker, peer):
     db = Need("db", 2)
     assert await worker.commit(asks=[ask("a", db)]) == Reply(granted=["a"])
-    assert await peer.commit(asks=[ask("b", db), ask("c", db)]) == Reply(granted=["b"])
+    assert await peer.commit(asks=[ask("b", db), ask("c", db)]) == Reply(granted=["b"], full=["db"])
     holders = await store.holders(["db", "unused"])
     assert {key: sorted(names) for key, names in holders.items()} == {"db": ["a", "b"]}
     assert await store.holders([]) == {}
@@ -27,6 +27,13 @@ async def test_an_ask_gets_all_or_nothing_and_holds_up_no_other(store, worker):
     assert await store.holders(["db", "api"]) == {"db": ["z"], "api": ["a"]}
 
 
+async def test_the_reply_names_each_full_key_once_and_so_does_its_repeat(worker):
+    db, api, roomy = Need("db", 1), Need("api", 1), Need("roomy", 9)
+    reply = await worker.commit(asks=[ask("a", db, api), ask("b", roomy, db), ask("c", db, api), ask("d", roomy)])
+    assert reply == Reply(granted=["a", "d"], full=["api", "db"])
+    assert await worker.repeat() == reply
+
+
 async def test_each_ask_brings_its_own_capacity(worker):
     asks = [ask("a", Need("db", 1)), ask("b", Need("db", 2)), ask("c", Need("db", 2)), ask("d", Need("db", 3))]
     assert (await worker.commit(asks=asks)).granted == ["a", "b", "d"]
@@ -36,7 +43,7 @@ async def test_a_freed_permit_can_be_had_in_the_same_batch(store, worker):
     db, api = Need("db", 1), Need("api", 1)
     await worker.commit(asks=[ask("a", db, api)])
     reply = await worker.commit(freed=[("a", "db"), ("unknown", "api")], asks=[ask("b", db), ask("c", api)])
-    assert reply == Reply(granted=["b"])
+    assert reply == Reply(granted=["b"], full=["api"])
     assert await store.holders(["db", "api"]) == {"db": ["b"], "api": ["a"]}
 
 
@@ -50,7 +57,7 @@ async def test_freeing_twice_frees_one_permit(worker):
 async def test_a_freed_permit_lingers(store, worker):
     slow, quick, roomy = Need("slow", 1, 9000.0), Need("quick", 1, 1000.0), Need("roomy", 5, 500.0)
     await worker.commit(asks=[ask("a", slow, quick, roomy)])
-    assert await worker.commit(asks=[ask("b", slow)]) == Reply()
+    assert await worker.commit(asks=[ask("b", slow)]) == Reply(full=["slow"])
     assert await worker.commit(freed=[("a", "slow"), ("a", "quick"), ("a", "roomy")]) == Reply()
     assert await store.holders(["slow", "quick"]) == {}
     reply = await worker.commit(asks=[ask("c", roomy, slow)])

@@ -19,6 +19,14 @@ async def test_joining_again_changes_only_the_info(store, worker):
     assert (await row(store, "r")).owner == "worker"
 
 
+async def test_describing_changes_the_info_and_brings_nobody_back(store, worker, peer):
+    await store.evict("peer")
+    for id in ("worker", "peer", "stranger"):
+        await store.describe(id, b"\x00new")
+    assert [(w.id, w.info) for w in await store.workers()] == [("worker", b"\x00new")]
+    assert not (await peer.commit()).applied
+
+
 async def test_a_heartbeat_counts_for_one_worker(store, opened, worker, peer):
     before = {w.id: w.beats for w in await store.workers()}
     after = {w.id: w for w in await (await opened(store.twin())).beat("worker")}

@@ -228,6 +228,8 @@ class Reply(Struct):
     """The holders whose asks were met. Asks are tried in order."""
     permit_in: float | None = None
     """If an ask was refused: seconds until the first lingering permit of a key that was full expires."""
+    full: list[str] = []
+    """The keys that had no room for an ask, sorted."""
     taken: list[Offer] = []
     claimed: list[StoredRun] = []
     next_wake: float | None = None

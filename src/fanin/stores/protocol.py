@@ -85,6 +85,9 @@ class Store(Protocol):
     async def join(self, worker: str, info: bytes) -> None:
         """Add a worker. Adding it again changes only its `info`."""
 
+    async def describe(self, worker: str, info: bytes) -> None:
+        """Change a worker's `info`. Unlike `join`, this cannot bring back one that was evicted."""
+
     async def beat(self, worker: str) -> list[WorkerRow]:
         """Count a heartbeat for this worker, if it is still in the store, and return `workers()`."""
 

@@ -108,6 +108,9 @@ class PostgresStore:
     async def join(self, worker: str, info: bytes) -> None:
         await self._call("add_worker", worker, info, keeps_names=True)
 
+    async def describe(self, worker: str, info: bytes) -> None:
+        await self._call("describe_worker", worker, info)
+
     async def beat(self, worker: str) -> list[WorkerRow]:
         return [WorkerRow(*row) for row in await self._call("beat", worker)]
 

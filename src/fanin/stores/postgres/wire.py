@@ -55,7 +55,7 @@ def _tuples(structs: list[Any]) -> list[tuple[Any, ...]] | None:
 
 
 def reply(result: Row, parts: Iterable[Row]) -> Reply:
-    applied, refused, existing, undelivered, granted, permit_in, _, _, next_wake, revoked, _ = result
+    applied, refused, existing, undelivered, granted, permit_in, full, _, _, next_wake, revoked, _ = result
     answer = Reply(
         applied=applied,
         refused=refused or [],
@@ -63,6 +63,7 @@ def reply(result: Row, parts: Iterable[Row]) -> Reply:
         undelivered=undelivered or [],
         granted=granted or [],
         permit_in=permit_in,
+        full=sorted(full or ()),
         next_wake=next_wake,
         revoked=revoked or [],
     )

@@ -161,6 +161,9 @@ class RedisStore:
     async def join(self, worker: str, info: bytes) -> None:
         await self._ask(UPKEEP, "join", info, worker=worker, format=FORMAT)
 
+    async def describe(self, worker: str, info: bytes) -> None:
+        await self._ask(UPKEEP, "describe", info, worker=worker)
+
     async def beat(self, worker: str) -> list[WorkerRow]:
         return wire.worker_rows(await self._ask(UPKEEP, "beat", worker=worker))
 

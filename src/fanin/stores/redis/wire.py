@@ -49,6 +49,7 @@ class _Decisions(Struct):
     undelivered: list[int] = []
     granted: list[str] = []
     permit_in: float | None = None
+    full: list[str] = []
 
 
 encode = msgpack.Encoder().encode
@@ -192,6 +193,7 @@ def reply(answer: list[Any]) -> Reply:
         undelivered=decisions.undelivered,
         granted=decisions.granted,
         permit_in=decisions.permit_in,
+        full=sorted(decisions.full),
         taken=[_offer(packed, data) for packed, data in taken],
         claimed=[StoredRun(run_row(packed), chunks) for packed, chunks in claimed],
         next_wake=None if next_wake is None else float(next_wake),

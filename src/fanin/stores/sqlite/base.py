@@ -57,6 +57,9 @@ class SqlStore(ABC):
     async def join(self, worker: str, info: bytes) -> None:
         await self._transact(WRITE, workers.join, worker, info)
 
+    async def describe(self, worker: str, info: bytes) -> None:
+        await self._transact(WRITE, workers.describe, worker, info)
+
     async def beat(self, worker: str) -> list[WorkerRow]:
         return await self._transact(WRITE, workers.beat, worker)
 

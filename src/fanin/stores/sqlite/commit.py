@@ -28,6 +28,7 @@ class _Decisions(Struct, array_like=True):
     permit_in: float | None = None
     taken: list[str] = []
     claimed: list[str] = []
+    full: list[str] = []
 
 
 def commit(db: Database, batch: Batch, now: float) -> tuple[Reply, bool]:
@@ -109,7 +110,7 @@ def _apply_for_worker(db: Database, batch: Batch, worker: str, now: float, decis
     if batch.freed:
         permits.free(db, batch.freed, now)
     if batch.asks:
-        decisions.granted, decisions.permit_in = permits.grant(db, worker, batch.asks, now)
+        decisions.granted, decisions.full, decisions.permit_in = permits.grant(db, worker, batch.asks, now)
     if batch.take:
         decisions.taken = offers.take(db, worker, batch.take)
     if batch.claim is None:
@@ -126,6 +127,7 @@ def _reply(db: Database, decisions: _Decisions) -> Reply:
         undelivered=decisions.undelivered,
         granted=decisions.granted,
         permit_in=decisions.permit_in,
+        full=decisions.full,
     )
     if decisions.taken:
         reply.taken = offers.load(db, decisions.taken)

@@ -25,8 +25,8 @@ def _sweep(db: Database, now: float) -> None:
     db.change("DELETE FROM permits INDEXED BY permits_lingering WHERE ns = $ns AND expires_at <= ?", now)
 
 
-def grant(db: Database, worker: str, asks: list[Ask], now: float) -> tuple[list[str], float | None]:
-    """The holders whose asks are met, and the seconds until a full key next has a permit expire."""
+def grant(db: Database, worker: str, asks: list[Ask], now: float) -> tuple[list[str], list[str], float | None]:
+    """The holders whose asks are met, the keys that were full, and the seconds until a permit of one expires."""
     found = db.rows_each(
         "key",
         [(key,) for key in {need.key for ask in asks for need in ask.needs}],
@@ -51,7 +51,8 @@ def grant(db: Database, worker: str, asks: list[Ask], now: float) -> tuple[list[
         ON CONFLICT DO UPDATE SET linger = max(linger, excluded.linger)""",
         worker,
     )
-    return granted, min((at - now for key, _, at in found if key in full and at is not None), default=None)
+    permit_in = min((at - now for key, _, at in found if key in full and at is not None), default=None)
+    return granted, sorted(full), permit_in
 
 
 def holders(db: Database, keys: Sequence[str]) -> dict[str, list[str]]:

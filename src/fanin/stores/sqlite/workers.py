@@ -19,6 +19,10 @@ def join(db: Database, worker: str, info: bytes) -> None:
     count_change(db)
 
 
+def describe(db: Database, worker: str, info: bytes) -> None:
+    db.change("UPDATE heartbeats SET info = ? WHERE ns = $ns AND worker = ?", info, worker)
+
+
 def beat(db: Database, worker: str) -> list[WorkerRow]:
     db.change("UPDATE heartbeats SET beats = beats + 1, beat_at = ? WHERE ns = $ns AND worker = ?", time.time(), worker)
     return workers(db)

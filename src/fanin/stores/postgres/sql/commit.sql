@@ -30,8 +30,8 @@ CREATE OR REPLACE FUNCTION apply_batch(
     _messages message[], _offers offer[], _withdrawn text[], _settled text[], _freed permit[], _asks ask[],
     _take take, _claim claim, _notices text[],
     OUT applied boolean, OUT refused text[], OUT existing text[], OUT undelivered int[], OUT granted text[],
-    OUT permit_in float8, OUT taken text[], OUT claimed text[], OUT next_wake float8, OUT revoked text[],
-    OUT parts part[]
+    OUT permit_in float8, OUT full_keys text[], OUT taken text[], OUT claimed text[], OUT next_wake float8,
+    OUT revoked text[], OUT parts part[]
 ) LANGUAGE plpgsql :entry_point AS $$
 #variable_conflict use_variable
 DECLARE
@@ -53,9 +53,9 @@ BEGIN
     IF _number = _last.number THEN
         SELECT
             _last.applied, _last.refused, _last.existing, _last.undelivered, _last.granted, _last.permit_in,
-            _last.taken, _last.claimed,
+            _last.full_keys, _last.taken, _last.claimed,
             (SELECT wake_at FROM runs WHERE wake_at > 0 AND _claim.count IS NOT NULL ORDER BY wake_at LIMIT 1)
-        INTO applied, refused, existing, undelivered, granted, permit_in, taken, claimed, next_wake;
+        INTO applied, refused, existing, undelivered, granted, permit_in, full_keys, taken, claimed, next_wake;
     ELSE
         applied := CASE WHEN _guard.key IS NULL AND _puts IS NULL THEN true ELSE put_entries(_guard, _puts) END;
         <<changes>>
@@ -120,7 +120,7 @@ BEGIN
                 PERFORM free_permits(_freed);
             END IF;
             IF _asks IS NOT NULL THEN
-                SELECT * INTO granted, permit_in FROM grant_permits(_asks, _worker);
+                SELECT * INTO granted, permit_in, full_keys FROM grant_permits(_asks, _worker);
             END IF;
             IF _take.count > 0 THEN
                 taken := take_offers(_take, _worker);
@@ -142,7 +142,7 @@ BEGIN
             UPDATE receipts r SET
                 number = _number, idle = CASE WHEN applied THEN _idle ELSE r.idle END, applied = applied,
                 refused = refused, existing = existing, undelivered = undelivered, granted = granted,
-                permit_in = permit_in, taken = taken, claimed = claimed
+                permit_in = permit_in, full_keys = full_keys, taken = taken, claimed = claimed
             WHERE r.worker = _worker;
         END IF;
     END IF;
@@ -165,6 +165,11 @@ BEGIN
     PERFORM lock_worker(_worker);
     INSERT INTO workers (id, info) VALUES (_worker, _info) ON CONFLICT (id) DO UPDATE SET info = excluded.info;
     INSERT INTO receipts (worker) VALUES (_worker) ON CONFLICT DO NOTHING;
+END $$;
+
+CREATE OR REPLACE FUNCTION describe_worker(_worker text, _info bytea) RETURNS void LANGUAGE plpgsql :entry_point AS $$
+BEGIN
+    UPDATE workers SET info = _info WHERE id = _worker;
 END $$;
 
 -- Lists the workers, after a heartbeat of this one if it is given.

@@ -115,6 +115,7 @@ CREATE TABLE receipts (
     undelivered int[],
     granted text[],
     permit_in float8,
+    full_keys text[],
     taken text[],
     claimed text[]
 );

@@ -92,8 +92,9 @@ BEGIN
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM permits WHERE expires_at <= _now FOR UPDATE SKIP LOCKED));
 END $$;
 
-CREATE OR REPLACE FUNCTION grant_permits(_asks ask[], _worker text, OUT _granted text[], OUT _permit_in float8)
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION grant_permits(
+    _asks ask[], _worker text, OUT _granted text[], OUT _permit_in float8, OUT _full text[]
+) LANGUAGE plpgsql AS $$
 DECLARE
     _keys text[] := ARRAY(SELECT DISTINCT n.key FROM unnest(_asks) a, unnest(a.needs) n);
     _indexes jsonb;
@@ -120,6 +121,7 @@ BEGIN
             _index := _indexes -> _need.key;
             IF _used[_index] >= _need.capacity THEN
                 _fits := false;
+                _full := _full || _need.key;
                 _permit_in := least(_permit_in, nullif(_expiries[_index], 'Infinity') - _now);
             END IF;
         END LOOP;
@@ -131,6 +133,9 @@ BEGIN
         _granted := _granted || _ask.holder;
         _met := _met || _ask;
     END LOOP;
+    IF _full IS NOT NULL THEN
+        _full := ARRAY(SELECT DISTINCT unnest(_full));
+    END IF;
     INSERT INTO permits (key, holder, worker, linger)
     SELECT n.key, a.holder, _worker, n.linger FROM unnest(_met) a, unnest(a.needs) n ON CONFLICT DO NOTHING;
 END $$;

@@ -105,11 +105,13 @@ end
 
 local function apply_asks(asks)
   local now = clock()
+  local full = {}
   for _, ask in ipairs(asks) do
-    local met, wait = ask_permits(worker, ask.holder, ask.needs, now)
+    local met, wait = ask_permits(worker, ask.holder, ask.needs, now, full)
     if met then decide('granted', ask.holder) end
     if wait then decisions.permit_in = math.min(decisions.permit_in or wait, wait) end
   end
+  for key in pairs(full) do decide('full', key) end
 end
 
 local function own(ids)

@@ -24,13 +24,14 @@ local function free_permit(holder, key)
 end
 
 -- Returns whether the needs were met and, if not, the seconds until a lingering permit of a full key expires.
-local function ask_permits(worker, holder, needs, now)
+-- Each full key is added to the set `full`.
+local function ask_permits(worker, holder, needs, now, full)
   local met, soonest = true, nil
   local unexpired = string.format('(%.17g', now)
   for _, need in ipairs(needs) do
     local linger_key = prefix .. 'linger:' .. need.key
     if call('HLEN', prefix .. 'held:' .. need.key) + call('ZCOUNT', linger_key, unexpired, '+inf') >= need.capacity then
-      met = false
+      met, full[need.key] = false, true
       local expiry = call('ZRANGE', linger_key, unexpired, '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
       if expiry then soonest = math.min(soonest or math.huge, expiry - now) end
     end

@@ -13,6 +13,10 @@ function actions.join()
   call('HSET', worker_key, 'info', ARGV[2])
 end
 
+function actions.describe()
+  if call('EXISTS', worker_key) == 1 then call('HSET', worker_key, 'info', ARGV[2]) end
+end
+
 function actions.beat()
   if call('EXISTS', worker_key) == 1 then
     call('HINCRBY', worker_key, 'beats', 1)
