@@ -4,8 +4,11 @@ import asyncio
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from time import monotonic
+from traceback import walk_stack
+from types import FrameType
 
 from fanin.errors import StoreError
 from fanin.runtime.durable.link import Link, log
@@ -14,6 +17,7 @@ from fanin.runtime.execution.attempt import Attempt
 from fanin.stores.protocol import Store, WorkerRow
 
 _BLOCKED = 1.0
+_TIME_TO_CLOSE = 2.0
 
 
 class Heartbeat:
@@ -33,12 +37,16 @@ class Heartbeat:
         """Before this moment no peer can have evicted the worker."""
         self._silent: dict[str, tuple[int, float]] = {}
         self._last_contact = 0.0
-        self._stalled_for = 0.0
         self._answered = True
+        """Whether the event loop has dealt with the last beat. It is all that the loop's thread writes of a stall."""
+        self._stalled_for = 0.0
+        self._named: set[object] = set()
+        """What has been logged as blocking the event loop during this stall."""
         self._loop = asyncio.new_event_loop()
         self._nudged = asyncio.Event()
         self._task = self._loop.create_task(self._run(link.store.twin()))
         self._thread = threading.Thread(target=self._main, name="fanin-heartbeat", daemon=True)
+        self._ended: Future[None] = Future()
 
     def joined(self, worker: str, asked_at: float) -> None:
         self.worker, self.safe_until = worker, asked_at + self._lease
@@ -54,11 +62,17 @@ class Heartbeat:
             self._loop.call_soon_threadsafe(self._task.cancel)
         if self._thread.ident is None:
             self._thread.start()
-        await asyncio.to_thread(self._thread.join, 2)
+        # `to_thread` would leave a thread behind in the user's default pool.
+        await asyncio.wait([asyncio.wrap_future(self._ended)], timeout=_TIME_TO_CLOSE)
+        if self._ended.done():
+            self._thread.join()
 
     def _main(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop), suppress(asyncio.CancelledError):
-            self._loop.run_until_complete(self._task)
+        try:
+            with asyncio.Runner(loop_factory=lambda: self._loop), suppress(asyncio.CancelledError):
+                self._loop.run_until_complete(self._task)
+        finally:
+            self._ended.set_result(None)
 
     async def _run(self, store: Store) -> None:
         opened = False
@@ -82,51 +96,74 @@ class Heartbeat:
 
     async def _beat(self, store: Store) -> None:
         worker, asked_at = self.worker, monotonic()
-        if self._stalled_for >= self._stall_timeout:
+        if not self._answered and self._stalled_for >= self._stall_timeout:
             self.safe_until = 0.0
             if await store.evict(worker):
                 log.error("The event loop has stalled for %g s, so this worker gives up its runs.", self._stall_timeout)
             return
         rows = await store.beat(worker)
+        if worker == self.worker:
+            self.safe_until = asked_at + self._lease if any(row.id == worker for row in rows) else 0.0
+        evicted = await self._evict_the_dead(store, [row for row in rows if row.id != worker], asked_at)
+        if self._answered:
+            self._stalled_for, self._named = 0.0, set()
+        elif not evicted:
+            return
+        self._answered = False
+        with suppress(RuntimeError):
+            self._link.loop.call_soon_threadsafe(self._answer, [r for r in rows if r.id not in evicted], bool(evicted))
+
+    async def _evict_the_dead(self, store: Store, peers: list[WorkerRow], asked_at: float) -> set[str]:
         now = monotonic()
-        if any(row.id == worker for row in rows):
-            self.safe_until = asked_at + self._lease
         if now - self._last_contact > max(self._lease / 2, 3 * self._interval):
             self._silent.clear()
         self._last_contact = now
         self._silent = {
             row.id: seen if (seen := self._silent.get(row.id)) and seen[0] == row.beats else (row.beats, now)
-            for row in rows
+            for row in peers
         }
         evicted = set()
-        for row in rows:
+        for row in peers:
             expired = asked_at - self._silent[row.id][1] >= read_profile(row.info).lease
-            if row.id != worker and (row.gone or expired) and await store.evict(row.id, row.beats):
-                log.warning(
-                    "Worker %s %s, so its runs are taken over.", row.id, "is gone" if row.gone else "lost its lease"
-                )
+            if (row.gone or expired) and await store.evict(row.id, row.beats):
+                what = "is gone" if row.gone else "lost its lease"
+                log.warning("Worker %s %s, so its runs are taken over.", row.id, what)
                 evicted.add(row.id)
-        if self._answered or evicted:
-            self._answered = False
-            with suppress(RuntimeError):
-                self._link.loop.call_soon_threadsafe(
-                    self._answer, [r for r in rows if r.id not in evicted], bool(evicted)
-                )
+        return evicted
 
     def _answer(self, rows: list[WorkerRow], evicted: bool) -> None:
-        self._answered, self._stalled_for = True, 0.0
+        self._answered = True
         self._on_beat(rows, evicted)
 
     def _watch_loop(self, elapsed: float) -> None:
-        if self._answered:
+        if not self._answered:
+            self._stalled_for += elapsed
+            if self._stalled_for >= min(_BLOCKED, self._lease / 2):
+                self._name_the_blocker()
+
+    def _name_the_blocker(self) -> None:
+        if (top := sys._current_frames().get(self._watched_thread)) is None:
             return
-        before, self._stalled_for = self._stalled_for, self._stalled_for + elapsed
-        if before < min(_BLOCKED, self._lease / 2) <= self._stalled_for:
-            frame = sys._current_frames().get(self._watched_thread)
-            while frame and frame.f_code is not Attempt._run.__code__:
-                frame = frame.f_back
-            if frame:
-                attempt: Attempt = frame.f_locals["self"]
-                fields = attempt.host.log_fields(attempt.node)
+        frame = next((frame for frame, _ in walk_stack(top) if frame.f_code is Attempt._run.__code__), None)
+        if frame:
+            attempt: Attempt = frame.f_locals["self"]
+            fields = attempt.host.log_fields(attempt.node)
+            if (step := (fields["workflow"], fields["step"])) not in self._named:
+                self._named.add(step)
                 message = "Step %r of run %r is blocking the event loop. Make it a plain def, which runs in a thread."
                 log.warning(message, fields["step"], fields["run_id"], extra=fields)
+        elif not self._named and (place := _user_code_in(top)):
+            # Such as a task that a handler started, a `when`, or the application around the engine.
+            self._named.add(place)
+            log.warning("The event loop is blocked in %s, so no step can start or end.", place)
+
+
+def _user_code_in(top: FrameType) -> str | None:
+    """The innermost frame of the current callback, unless the engine itself is busy there."""
+    for frame, line in walk_stack(top):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package in ("fanin", "asyncio"):
+            return None
+        if package not in sys.stdlib_module_names:
+            return f"{frame.f_code.co_qualname} ({frame.f_code.co_filename}, line {line})"
+    return None

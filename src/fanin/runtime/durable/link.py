@@ -38,6 +38,7 @@ class Link:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._listening: asyncio.Task[None] | None = None
         self._away = False
+        self._writes_fail = False
 
     async def call[**P, T](self, operation: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call the store until it answers. Only what is safe to repeat comes this way."""
@@ -67,14 +68,16 @@ class Link:
         if self.closed:
             raise FaninError("This engine is closed. Use it, and its runs, inside `async with Engine(...) as engine:`.")
 
-    def note_outage(self, error: StoreError) -> None:
+    def note_outage(self, error: StoreError, *, writing: bool = False) -> None:
+        self._writes_fail |= writing
         if not self._away:
             self._away = True
             log.warning("Waiting for the store: %s", error)
 
-    def note_contact(self) -> None:
-        if self._away:
-            self._away = False
+    def note_contact(self, *, writing: bool = False) -> None:
+        """A store that is full or locked still answers reads, so only a commit shows that it is back."""
+        if self._away and (writing or not self._writes_fail):
+            self._away = self._writes_fail = False
             log.warning("The store %s is back.", self.shown_url)
 
     def hear(self, notice: Notice | None) -> None:

@@ -85,7 +85,7 @@ class Membership:
         worker.intake.learn_lanes({})
         await worker.durations.load(new)
         if worker.client._writer.worker:
-            await link.call(link.store.join, self.id, msgpack.encode(self.profile))
+            await link.call(link.store.describe, self.id, msgpack.encode(self.profile))
             self._ticker.look()
             worker.look()
 
@@ -186,7 +186,7 @@ class Membership:
             worker.poll()  # The reply will say that this worker was evicted.
         else:
             worker.launch()
-            if peers and worker.dispatcher.queue:
+            if peers and worker.has_surplus:
                 worker.wake()
 
     async def _keep_up(self) -> None:
@@ -205,6 +205,7 @@ class Membership:
         client = worker.client
         if worker.intake.learn_lanes(await client._catalog.read(LANES, SideLane)):
             worker.look()
+        await worker.durations.load(list(client._catalog.current))
         stored = await client._catalog.refresh()
         if not worker.own_only and any(r.deployment.workflows for n, r in stored.items() if n not in self._served):
             peers = [read_profile(row.info) for row in await link.call(link.store.workers) if not row.gone]

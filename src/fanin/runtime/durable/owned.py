@@ -92,10 +92,17 @@ class OwnedRun(Resident, Driver):
     def launch(self, attempt: Attempt) -> None:
         if attempt.stop_cause:
             return
-        if self.facts.stopping and not self.facts.may_start(attempt.node):
+        if attempt.launched:
+            super().rejoined(attempt)
+        elif self.facts.stopping and not self.facts.may_start(attempt.node):
             attempt.stop(HALT)
         else:
             attempt.launch()
+
+    def rejoined(self, attempt: Attempt) -> None:
+        """A crash counts against the step only once the store knows that it no longer waits."""
+        self.worker.starting.append(attempt)
+        self.worker.dirty[self] = None
 
     def proceed(self) -> None:
         worker = self.worker

@@ -72,6 +72,11 @@ class Worker:
     def serves_all(self, program: Program) -> bool:
         return self.own_only or program.queues.issubset(self.queues)
 
+    @property
+    def has_surplus(self) -> bool:
+        """Whether steps that are ready wait for a slot."""
+        return bool(self.dispatcher.queue or self.gates.open)
+
     def hosts(self) -> list[Resident]:
         return [*self.runs.values(), *self.guests.hosts()]
 
@@ -106,7 +111,9 @@ class Worker:
         if self.gates.open and not self.draining:
             self._ask_for_permits(batch)
         dispatcher.pump()
-        if dispatcher.queue and self.spreading.peers and self.spreading.slow and not (self.draining or self.own_only):
+        if dispatcher.alone:
+            dispatcher.pump()  # A step that has just got its permit may only now be known to need the whole worker.
+        if self.spreading.peers and self.spreading.slow and self.has_surplus and not (self.draining or self.own_only):
             self.spreading.offer_surplus()
         dirty, self.dirty = self.dirty, {}
         for run in dirty:
@@ -135,8 +142,12 @@ class Worker:
 
     async def receive(self, batch: Batch, reply: Reply) -> None:
         if not reply.applied:
+            if self.client._writer.worker is not self:
+                return  # It left while this batch was on its way.
             log.warning("This worker has lost its lease, so it cancels its steps and joins again as a new one.")
+            puts = batch.puts + self.outbox.puts  # These belong to no run, and would not be made again.
             self._lose_everything()
+            self.outbox.puts = puts
             await self.membership.rejoin()
             return
         if self._new:
@@ -188,6 +199,8 @@ class Worker:
             del self._new[run]
             self.release(run)
             self.client._waiters.suspect(run.origin.id)
+            if self.own_only:
+                self.look()
 
     def break_down(self) -> None:
         """Nothing more can be stored, so other workers must be let take over."""
@@ -255,9 +268,9 @@ class Worker:
             client._observe_end(state)
             if smooth:
                 del run.facts.oracle  # With no cycle left, the run is freed without the garbage collector.
-                if put := self.durations.sample(run):
-                    self.outbox.puts.append(put)
-                    self.wake()
+            if put := self.durations.sample(run):
+                self.outbox.puts.append(put)
+                self.wake()
 
     def _deliver(self, reply: Reply) -> None:
         for item in reply.mail:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Sequence
+from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -34,7 +35,6 @@ class JournalWriter:
         self._sending: list[Request] = []
         self._wanted = False
         self._sleep: asyncio.Future[None] | None = None
-        self._idle = asyncio.Event()
         self._large_bytes = 0
         self._room = asyncio.Event()
         self.task = link.spawn(self._run())
@@ -42,20 +42,13 @@ class JournalWriter:
     def wake(self) -> None:
         self._wanted = True
         if self._sleep:
-            self._idle.clear()
             if not self._sleep.done():
                 self._sleep.set_result(None)
             self._sleep = None
 
     async def create(self, starts: Sequence[Start]) -> None:
         """Returns once each run is stored, or is marked as having `existed`."""
-        link = self._link
-        link.check_open()
-        stored = link.loop.create_future()
-        patience = float("inf") if PATIENT.get() else link.outage_timeout
-        self._requests.append(Request(starts, stored, monotonic() + patience))
-        self.wake()
-        await stored
+        await self._request(starts, inf if PATIENT.get() else self._link.outage_timeout)
 
     async def room_for(self, size: int) -> None:
         while self._large_bytes > MAX_BATCH_BYTES:
@@ -65,14 +58,21 @@ class JournalWriter:
         self._large_bytes += size
 
     async def flushed(self) -> None:
-        await self._idle.wait()
+        """Returns once all that the worker has done so far is stored."""
+        await self._request((), inf)
+
+    def _request(self, starts: Sequence[Start], patience: float) -> asyncio.Future[None]:
+        self._link.check_open()
+        stored = self._link.loop.create_future()
+        self._requests.append(Request(starts, stored, monotonic() + patience))
+        self.wake()
+        return stored
 
     async def _run(self) -> None:
         yielded = monotonic()
         try:
             while True:
                 if not self._wanted:
-                    self._idle.set()
                     self._sleep = self._link.loop.create_future()
                     await self._sleep
                 elif self._sending or (self.worker and self.worker.expects_more()) or monotonic() - yielded > 0.002:
@@ -87,7 +87,6 @@ class JournalWriter:
             if self.worker:
                 self.worker.break_down()
         finally:
-            self._idle.set()
             self._refuse([*self._sending, *self._requests], FaninError("The engine closed before the run was stored."))
 
     async def _write(self) -> None:
@@ -105,6 +104,7 @@ class JournalWriter:
             batch.creates = [start.new_run() for start in starts]
             notice.work = True
         else:
+            self._acknowledge(starts, ())
             return
         batch.notices = notice_texts(link.sender, notice)
         reply = await self._commit(batch, starts)
@@ -141,35 +141,43 @@ class JournalWriter:
                 request.stored.set_result(None)
 
     async def _commit(self, batch: Batch, starts: list[Start]) -> Reply:
-        link, pause = self._link, 0.02
+        link, pause, may_be_stored = self._link, 0.02, False
         while True:
             try:
                 reply = await link.store.commit(batch)
             except StoreUnavailable as error:
-                now = monotonic()
-                self._refuse([r for r in (*self._sending, *self._requests) if r.gives_up_at < now], error)
-                link.note_outage(error)
+                may_be_stored = True
+                self._give_up(monotonic(), error)
+                link.note_outage(error, writing=True)
             except StoreError as error:
                 # Such as a full disk. Callers hear of it now, and what the worker has done waits to be stored.
-                self._refuse([r for r in (*self._sending, *self._requests) if r.gives_up_at < float("inf")], error)
-                if starts and all(request.stored.done() for request in self._sending):
-                    self._take_back(batch, starts)
-                    if not self.worker:
+                self._give_up(inf, error)
+                if not may_be_stored and self._take_back(batch, starts):
+                    if not (batch.worker or starts):
                         return Reply()
                     continue
-                link.note_outage(error)
+                if not (batch.worker or any(not request.stored.done() for request in self._sending)):
+                    return Reply()
+                link.note_outage(error, writing=True)
             else:
-                link.note_contact()
+                link.note_contact(writing=True)
                 return reply
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.5)
 
-    def _take_back(self, batch: Batch, starts: list[Start]) -> None:
-        ids = {start.origin.id for start in starts if not start.existed}
+    def _take_back(self, batch: Batch, starts: list[Start]) -> bool:
+        """Drop the runs whose callers were told that they failed. Returns whether there were any."""
+        awaited = {start.origin.id for r in self._sending if not r.stored.done() for start in r.starts}
+        ids = {start.origin.id for start in starts} - awaited
         batch.creates = [run for run in batch.creates if run.id not in ids]
-        starts.clear()
+        starts[:] = [start for start in starts if start.origin.id in awaited]
         if self.worker:
             self.worker.discard_new(ids)
+        return bool(ids)
+
+    def _give_up(self, now: float, error: Exception) -> None:
+        self._refuse([request for request in (*self._sending, *self._requests) if request.gives_up_at < now], error)
+        self._requests = deque(request for request in self._requests if not request.stored.done())
 
     def _refuse(self, requests: list[Request], error: Exception) -> None:
         for request in requests:
