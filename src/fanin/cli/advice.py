@@ -1,0 +1,101 @@
+"""What to type next, as commands that work when pasted into the shell that this one came from."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.text import Text
+
+from fanin import Engine, RunState, RunStatus, StepState, StepStatus
+from fanin.cli.lines import line
+from fanin.cli.options import Store
+from fanin.cli.text import listed
+
+
+@dataclass(frozen=True)
+class Advice:
+    store: Store
+    file: str | None = None
+    """Where the workflow is, if this process runs it and so there may be no worker."""
+
+    def to_resume(self, state: RunState) -> list[Text]:
+        if state.status is RunStatus.COMPLETED:
+            return []
+        if state.status is RunStatus.RUNNING:
+            return self._advise("To carry on with it:", "resume", [state.id], file=self.file) if self.file else []
+        step = _restart_point(state)
+        lead = "Clean-up has run, so resume from a step that sets up again:" if step else "To resume it:"
+        return self._advise(lead, "resume", [state.id], file=self.file, from_step=step)
+
+    def to_signal(self, state: RunState, step: StepState) -> list[Text]:
+        lead = f'"{step.name}" waits for a signal. Send it with a JSON value:'
+        return self._advise(lead, "signal", [state.id, step.name, "VALUE"])
+
+    def to_upgrade(self, state: RunState) -> list[Text]:
+        lead = "To move it to the workflow's present graph:"
+        return self._advise(lead, "resume --upgrade", [state.id], file=self.file)
+
+    async def to_serve(self, engine: Engine, workflows: Iterable[str], file: str | None = None) -> list[Text]:
+        """Nothing, if a worker is running for each of these."""
+        served = {name for worker in await engine.workers() if worker.alive for name in worker.workflows}
+        if not (unserved := [f'"{name}"' for name in dict.fromkeys(workflows) if name not in served]):
+            return []
+        return self._advise(f"No worker is running for {listed(unserved)}. Start one:", "worker", [file or "FILE.py"])
+
+    def _advise(self, lead: str, command: str, arguments: list[str], **options: str | None) -> list[Text]:
+        if self.store.url.startswith("memory:"):
+            return []
+        flags = [_option(name, value) for name, value in options.items() if value is not None] + self._store_options()
+        values = list(map(_quoted, arguments))
+        words = [*flags, "--", *values] if any(a.startswith("-") for a in arguments) else [*values, *flags]
+        return [line(lead), line("  ", (" ".join([_program(), command, *words]), "bold"))]
+
+    def _store_options(self) -> list[str]:
+        store, usual, options = self.store, Store.from_environment(), []
+        if store.store != usual.store:
+            secret = store.client().store != store.url
+            options.append('--store "${FANIN_STORE:?set it to the URL}"' if secret else _option("store", store.store))
+        if store.namespace != usual.namespace:
+            options.append(_option("namespace", store.namespace))
+        return options
+
+
+def _restart_point(state: RunState) -> str | None:
+    """If clean-up has run: the first step among those that the unfinished ones build on."""
+    graph, steps = state.graph(), state.steps
+    cleanup = {node.name for node in graph.nodes if node.always}
+    if not any(steps[name].attempts for name in cleanup):
+        return None
+    sources = defaultdict(list)
+    for edge in graph.edges:
+        sources[edge.target].append(edge.source)
+    unfinished = [name for name, step in steps.items() if step.status not in (StepStatus.DONE, StepStatus.SKIPPED)]
+    reached = state.failed_steps or [name for name in unfinished if name not in cleanup] or list(steps)
+    seen = set(reached)
+    for name in reached:
+        reached += (new := set(sources[name]) - seen)
+        seen |= new
+    return next(name for name in steps if name in seen and not sources[name])
+
+
+def _program() -> str:
+    script = Path(sys.argv[0])
+    if script.name == "__main__.py":
+        return f"{_quoted(sys.executable)} -m fanin"
+    on_path = shutil.which("fanin")
+    return "fanin" if on_path and Path(on_path).resolve() == script.resolve() else _quoted(sys.argv[0])
+
+
+def _option(name: str, value: str) -> str:
+    return f"--{name.replace('_', '-')}{'=' if value.startswith('-') else ' '}{_quoted(value)}"
+
+
+def _quoted(word: str) -> str:
+    if word.isprintable():
+        return shlex.quote(word)
+    return "$'" + "".join(chr(b) if bytes([b]).isalnum() else f"\\{b:03o}" for b in os.fsencode(word)) + "'"

@@ -1,0 +1,177 @@
+"""Finding workflows in a user's file or module."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from traceback import StackSummary, TracebackException
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import fanin
+from fanin import DefinitionError
+from fanin.cli.text import listed, printable_lines
+
+if TYPE_CHECKING:
+    from fanin import Workflow
+
+_MACHINERY = (f"{Path(fanin.__file__).parent}{os.sep}", "<frozen importlib", import_module.__code__.co_filename)
+_ENGINE_OPTIONS = (
+    *("codec", "middleware", "observers", "concurrency", "queues"),
+    *("lease", "drain", "retention", "stall_timeout", "outage_timeout"),
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What `FILE[:NAME]` or `MODULE[:NAME]` leads to."""
+
+    place: str
+    name: str | None
+    module: ModuleType
+
+    def everything(self) -> list[Workflow]:
+        """Each workflow in a variable of the module, or in a list there."""
+        return list(dict.fromkeys(found for value in vars(self.module).values() for found in _workflows_in(value)))
+
+    def workflows(self) -> list[Workflow]:
+        """Those that the name selects, as a variable's name or else a workflow's own."""
+        every = self.everything()
+        if not every:
+            raise DefinitionError(f'{self.place} has no workflow. Define one at its top level: flow = Workflow("name")')
+        if self.name is None:
+            return every
+        named = list(_workflows_in(vars(self.module).get(self.name))) or [w for w in every if w.name == self.name]
+        if not named:
+            raise DefinitionError(f'{self.place} has no workflow "{self.name}". It has {_names(every)}.')
+        return named
+
+    def workflow(self) -> Workflow:
+        first, *others = self.workflows()
+        if others:
+            raise DefinitionError(
+                f"{self.place} has several workflows: {_names([first, *others])}. "
+                f"Name one, as in {self.place}:{first.name}"
+            )
+        first.validate()
+        return first
+
+    def engine(self) -> fanin.Engine | None:
+        """The engine that the name selects, if that is what it names."""
+        named = vars(self.module).get(self.name or "")
+        return named if named is not None and issubclass(type(named), fanin.Engine) else None
+
+
+def workflows_in(targets: Sequence[Target], *, valid_siblings: bool = False) -> list[Workflow]:
+    """Those selected. With `valid_siblings`, also the others in their files that have no fault and a name apart."""
+    chosen = list(dict.fromkeys(workflow for target in targets for workflow in target.workflows()))
+    names = {workflow.name for workflow in chosen}
+    for other in (each for target in targets if valid_siblings for each in target.everything()):
+        if other.name not in names:
+            with suppress(DefinitionError), warnings.catch_warnings(action="ignore"):
+                other.validate()
+                names.add(other.name)
+                chosen.append(other)
+    return chosen
+
+
+def engine_options(targets: Sequence[Target]) -> dict[str, Any]:
+    """What the files' `engine_options` say: the only way to give a codec, middleware or observers."""
+    options: dict[str, Any] = {}
+    for target in targets:
+        found = vars(target.module).get("engine_options", {})
+        if not isinstance(found, dict) or not found.keys() <= set(_ENGINE_OPTIONS):
+            raise DefinitionError(
+                f"engine_options in {target.place} must be a dict with keys among {', '.join(_ENGINE_OPTIONS)}."
+            )
+        options |= found
+    return options
+
+
+def names_a_file(argument: str) -> bool:
+    return argument.endswith(".py") or ".py:" in argument
+
+
+def load(argument: str) -> Target:
+    # The file and line of a workflow's warning would be one of this command's.
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {printable_lines(str(message))}\n"
+    place, name = _split(argument)
+    path = Path(place).expanduser()
+    is_file = os.path.isfile(path)  # noqa: PTH113  Unlike the method on some versions, it never raises.
+    if not is_file and (names_a_file(place) or not all(part.isidentifier() for part in place.split("."))):
+        problem = "is a folder. Name a Python file in it" if path.is_dir() else "does not exist"
+        raise DefinitionError(f'The file "{place}" {problem}.')
+    try:
+        return Target(place, name, _load_file(path.resolve()) if is_file else _load_module(place))
+    except (Exception, SystemExit) as error:
+        if not is_file and isinstance(error, ModuleNotFoundError) and f"{place}.".startswith(f"{error.name}."):
+            raise DefinitionError(f'There is no file or module "{place}".') from None
+        raise DefinitionError(f"{place} could not be loaded.\n{_users_traceback(error)}") from None
+
+
+def _split(argument: str) -> tuple[str, str | None]:
+    """Both a path and a workflow's name may hold colons."""
+    if argument.endswith(".py") and Path(argument).is_file():
+        return argument, None
+    place, suffix, name = argument.partition(".py:" if ".py:" in argument else ":")
+    return place + suffix[:-1], name or None
+
+
+def _load_module(name: str) -> ModuleType:
+    sys.path.insert(0, str(Path.cwd()))
+    return import_module(name)
+
+
+def _load_file(path: Path) -> ModuleType:
+    """Under the name that `import` would give it, which is how pickle and dataclasses find it again."""
+    root, packages = path.parent, list[str]()
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root, packages = root.parent, [root.name, *packages]
+    stem = [] if packages and path.stem == "__init__" else [path.stem.replace(".", "_")]
+    name = ".".join([*packages, *stem])
+    folders = list(map(str, dict.fromkeys([root, path.parent])))
+    if name in sys.stdlib_module_names or (name in sys.modules and not _is_loaded(name, path)):
+        # It must not hide the module whose name it has.
+        name = f"{name}_{len(sys.modules)}"
+        sys.path += folders
+    else:
+        sys.path[:] = [folders[0], *sys.path, *folders[1:]]
+    if packages:
+        return import_module(name)
+    if name not in sys.modules:
+        loader = SourceFileLoader(name, str(path))
+        spec = spec_from_file_location(name, path, loader=loader)
+        assert spec
+        module = sys.modules[name] = module_from_spec(spec)
+        # As for a script, no bytecode is cached: the cache can miss a fix made within the same second.
+        exec(loader.source_to_code(path.read_bytes(), path), vars(module))
+    return sys.modules[name]
+
+
+def _is_loaded(name: str, path: Path) -> bool:
+    return Path(getattr(sys.modules[name], "__file__", None) or "").resolve() == path
+
+
+def _workflows_in(value: object) -> Iterator[Workflow]:
+    # `isinstance` would wake lazy proxies, such as Django's settings.
+    candidates = value if type(value) in (list, tuple) else [value]
+    return (each for each in candidates if issubclass(type(each), fanin.Workflow))  # type: ignore[attr-defined]
+
+
+def _names(workflows: list[Workflow]) -> str:
+    return listed([f'"{workflow.name}"' for workflow in workflows], 20)
+
+
+def _users_traceback(error: BaseException) -> str:
+    trace = TracebackException.from_exception(error)
+    parts = [trace]
+    for part in parts:
+        part.stack = StackSummary.from_list([f for f in part.stack if not f.filename.startswith(_MACHINERY)])
+        parts += filter(None, (part.__cause__, part.__context__, *(part.exceptions or ())))
+    return "".join(trace.format()).removeprefix("Traceback (most recent call last):\n")

@@ -1,0 +1,1 @@
+"""Runs, steps and graphs as lines for people to read."""
