@@ -22,8 +22,8 @@ from fanin import Context, Cron, Fatal, Retry, RunFailed, Workflow
 FORMS = {
     "day": (r"\d{4}-\d\d-\d\d", "2027-01-31"),
     "product": (r"(?s).+", "tea"),
-    "quantity": (r"-?\d{1,9}", "12"),
-    "price": (r"-?\d{1,9}(\.\d\d?)?", "1249.50"),
+    "quantity": (r"-?\d{1,9}(\.00?)?", "12"),
+    "price": (r"-?\d{1,9}(\.\d\d?)?|-?\d(\.\d{1,12})?[eE][+-]?0?[0-8]", "1249.50"),
 }
 
 
@@ -94,8 +94,9 @@ def sale_of(row: dict[str, str]) -> tuple[str, str, int, int]:
     for column, (pattern, example) in FORMS.items():
         if not re.fullmatch(pattern, row[column]):
             raise ValueError(f"the {column} is {row[column]!r:.40}. Write it like {example}")
-    day = date.fromisoformat(row["day"]).isoformat()
-    return day, row["product"], int(row["quantity"]), int(Decimal(row["price"]) * 100)
+    if (cents := Decimal(row["price"]) * 100) % 1:
+        raise ValueError(f"the price is {row['price']!r}. Round it to whole cents")
+    return date.fromisoformat(row["day"]).isoformat(), row["product"], int(Decimal(row["quantity"])), int(cents)
 
 
 if __name__ == "__main__":

@@ -121,7 +121,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("file", type=Path, nargs="?", default=SAMPLE, help="a WfFormat file (default: a small sample)")
     parser.add_argument("--slots", type=int, default=8, help="steps that may run at once (default: 8)")
-    parser.add_argument("--seconds", type=float, default=5, help="scale the lower bound to this (default: 5)")
+    parser.add_argument("--seconds", type=float, default=10, help="scale the lower bound to this (default: 10)")
     options = parser.parse_args()
     if not (1 <= options.slots <= 1_000_000 and 0 < options.seconds <= 86_400):
         parser.error("--slots must be from 1 to 1,000,000, and --seconds above 0 and at most 86,400.")

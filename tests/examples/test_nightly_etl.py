@@ -10,18 +10,7 @@ CLEAN = "day,product,quantity,price\n2027-01-03,café,2,3.50\n"
 
 def test_loading_twice_counts_each_row_once(python, examples):
     first = python(examples / "nightly_etl.py")
-    assert first.split() == [
-        "Loaded",
-        "8",
-        "rows",
-        "from",
-        "3",
-        "files.",
-        "2027-01-03",
-        "54.75",
-        "2027-01-04",
-        "1,392.60",
-    ]
+    assert " ".join(first.split()) == "Loaded 8 rows from 3 files. 2027-01-03 54.75 2027-01-04 1,392.60"
     assert python(examples / "nightly_etl.py") == first
 
 
@@ -36,6 +25,7 @@ def test_a_folder_with_no_files_is_named(python, examples):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("2,3.50", "2.0,3.5E+00"),
         'Price, Day ,note,product,quantity\n\n3.5,2027-01-03,,"café",2\n,,,,\n',
     ],
 )
@@ -49,6 +39,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text):
     [
         (CLEAN.replace("2027-01-03", "01/03/2027").encode(), "line 2: the day is '01/03/2027'"),
         (CLEAN.replace("3.50", "1.234").encode(), "line 2: the price is '1.234'"),
+        (CLEAN.replace("3.50", "1.234E+00").encode(), "Round it to whole cents"),
         (CLEAN.replace("3.50", "3,50").encode(), "line 2: it has 5 values"),
         (CLEAN.encode("cp1252"), "is not UTF-8"),
         (b"", "line 1: the first row must name the columns"),
