@@ -55,9 +55,10 @@ def held_as(codec: Codec, value: Any, annotation: Any, what: str) -> bytes:
 
 def held_by_schema(codec: Codec, value: Any, schema: bytes | None, what: str) -> bytes:
     """For a value whose type only the workers have."""
-    with suppress(TypeError, RecursionError):  # Encoding will say where and why.
-        value = codec.plain(value)
-    held = codec.encode(value, Any, what)
+    plain = value
+    with suppress(TypeError, ValueError, RecursionError):  # Encoding will say where and why.
+        plain = codec.plain(value)
+    held = codec.encode(plain, Any, what)
     if schema:
-        check_against(schema, value, what)
+        check_against(schema, codec.as_written(value), what)
     return held

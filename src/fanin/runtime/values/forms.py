@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 import msgspec
 from msgspec import Raw, msgpack
 
-from fanin.errors import EncodingError
+from fanin.errors import EncodingError, InvalidInput
 from fanin.runtime.values.codec import Codec
 from fanin.runtime.values.comparison import parts_of
 
@@ -117,6 +117,8 @@ class Encoded(ByReference):
         try:
             return None if held is None else self.codec.decoder(annotation)(held)
         except msgspec.DecodeError as error:
+            with suppress(InvalidInput):  # A client with no definitions stores a value as JSON would give it.
+                return self.codec.convert(msgpack.decode(held), annotation, "")
             what = "input" if step is None else f'result of step "{self._names[step]}"'
             remedy = "Make the type accept what older runs stored, such as by giving new fields a default"
             raise EncodingError(f"The stored {what} does not fit today's annotation: {error}. {remedy}.") from None
