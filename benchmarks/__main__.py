@@ -1,12 +1,14 @@
 """`python -m benchmarks`: choose cases, measure them, print the tables and save the results."""
 
+import signal
 import sys
+import traceback
 from time import monotonic
 from typing import Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
-from benchmarks import comparisons, page, probes, tables
+from benchmarks import comparisons, engines, page, probes, tables
 from benchmarks.ledger import WrongWork
 from benchmarks.processes import Failed, Unavailable
 from benchmarks.results import RESULTS, Result, Session, latest_results, saved_sessions
@@ -14,8 +16,10 @@ from benchmarks.stores import Stores
 
 Suite = Literal["headline", "real", "scale", "features"]
 Store = Literal["none", "sqlite", "redis", "postgres"]
+type Case = comparisons.Case | probes.Probe
 
-CASES: list[comparisons.Case | probes.Probe] = [*comparisons.CASES, *probes.PROBES]
+CASES: list[Case] = sorted([*comparisons.CASES, *probes.PROBES], key=lambda case: page.SUITES.index(case.suite))
+FAILED = "FAILED"
 
 app = App(
     name="python -m benchmarks", version_flags=[], default_parameter=Parameter(negative=(), consume_multiple=True)
@@ -49,53 +53,30 @@ def measure(
     rounds
         How many times each engine runs a comparison.
     profile
-        Print where fanin's time goes, and save nothing.
+        Run fanin alone, once, print where its time goes, and save nothing.
     """
-    if unknown := set(case or ()) - {known.name for known in CASES}:
-        sys.exit(f"There is no case named {', '.join(sorted(unknown))}. `python -m benchmarks list` shows them.")
-    chosen = [
-        (one, kind)
-        for one in CASES
-        if (not suites or one.suite in suites) and (not case or one.name in case)
-        for kind in one.stores
-        if kind in (store or one.default_stores)
-    ]
-    if not chosen:
-        sys.exit("No case fits these options. `python -m benchmarks list` shows the cases and their stores.")
-
-    session, earlier = Session(scale, fanin_only), latest_results(saved_sessions(scale))
-    began, problems, failed = monotonic(), [], False
+    chosen = _choose(suites, case, store)
+    session, earlier = Session(scale, fanin_only or profile), latest_results(saved_sessions(scale))
+    began = monotonic()
     with Stores() as stores:
         for one, kind in chosen:
-            result, started = Result(one.suite, one.name, kind), monotonic()
-            label = f"{one.suite} {one.name} on {kind}"
-            try:
-                if isinstance(one, probes.Probe):
-                    result.figures = probes.measure(one, kind, stores, scale=scale, profile=profile)
-                else:
-                    result.comparison = comparisons.compare(
-                        one, kind, stores, scale=scale, rounds=rounds, fanin_only=fanin_only, profile=profile
-                    )
-            except (Unavailable, Failed, WrongWork) as error:
-                skipped = isinstance(error, Unavailable)
-                failed |= not skipped
-                problems.append(f"{'Skipped' if skipped else 'FAILED'} {label}: {error}")
-                print(problems[-1], file=sys.stderr)
-                continue
-            before = earlier.get((one.suite, one.name, kind))
+            started = monotonic()
+            result = _result_of(one, kind, stores, session, rounds=1 if profile else rounds, profile=profile)
+            before = earlier.get((one.name, kind))
             if fanin_only and result.comparison and before and before.comparison:
                 result.comparison.peers = before.comparison.peers
             session.results.append(result)
             if not profile:
+                session.versions = engines.versions() | stores.versions
                 session.save()
-            print(f"{label}, {monotonic() - started:.1f} s", file=sys.stderr)
+            print(f"{one.name} on {kind}, {monotonic() - started:.1f} s", result.problem, file=sys.stderr)
             for row in tables.rows_of(result):
-                print("   ", *filter(None, row), sep="  ", file=sys.stderr)
+                print("  ", *filter(None, row), sep="  ", file=sys.stderr)
 
     for suite in dict.fromkeys(result.suite for result in session.results):
-        print(f"\n## {suite}\n\n{tables.suite_table(suite, session.results)}")
-    print("", *problems, f"Took {monotonic() - began:.0f} s. Results are kept in {RESULTS}.", sep="\n")
-    sys.exit(int(failed))
+        print(f"\n## {suite}\n\n{tables.suite_tables(suite, session.results)}")
+    print(f"\nTook {monotonic() - began:.0f} s.", "" if profile else f"Results are kept in {RESULTS}.")
+    sys.exit(int(any(result.problem.startswith(FAILED) for result in session.results)))
 
 
 @app.command(name="list")
@@ -113,11 +94,45 @@ def publish() -> None:
     """Rewrite the tables and the chart of docs/performance.md from the latest saved result of each case."""
     sessions = saved_sessions(1.0)
     latest = latest_results(sessions)
-    keys = [(one.suite, one.name, kind) for one in CASES for kind in one.stores]
+    keys = [(one.name, kind) for one in CASES for kind in one.default_stores]
     if not (results := [latest[key] for key in keys if key in latest]):
         sys.exit("There are no results at full size to publish. Run `make bench` first.")
-    page.rewrite(results, sessions[-1])
+    page.rewrite(results, sessions)
+
+
+def _choose(suites: tuple[Suite, ...], names: list[str] | None, kinds: list[Store] | None) -> list[tuple[Case, str]]:
+    if unknown := set(names or ()) - {known.name for known in CASES}:
+        sys.exit(f"There is no case named {', '.join(sorted(unknown))}. `python -m benchmarks list` shows them.")
+    chosen = [
+        (one, kind)
+        for one in CASES
+        if (not suites or one.suite in suites) and (not names or one.name in names)
+        for kind in one.stores
+        if kind in (kinds or one.default_stores)
+    ]
+    return chosen or sys.exit("No case fits these options. `python -m benchmarks list` shows the cases and stores.")
+
+
+def _result_of(case: Case, store: str, stores: Stores, session: Session, *, rounds: int, profile: bool) -> Result:
+    """Whatever goes wrong becomes the result's problem, so that the other cases still run."""
+    result = Result(case.suite, case.name, store)
+    try:
+        if isinstance(case, probes.Probe):
+            for figure in probes.measure(case, store, stores, scale=session.scale, profile=profile):
+                result.figures.append(figure)
+        else:
+            result.comparison = comparisons.compare(
+                case, store, stores, scale=session.scale, rounds=rounds, fanin_only=session.fanin_only, profile=profile
+            )
+    except Unavailable as error:
+        result.problem = f"was skipped: {error}"
+    except Exception as error:
+        if not isinstance(error, Failed | WrongWork):
+            traceback.print_exc()
+        result.problem = f"{FAILED}: {error}"
+    return result
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped then too.
     app()

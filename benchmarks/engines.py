@@ -1,6 +1,7 @@
 """The engines that are measured: how each is installed, and how its adapter is run."""
 
 import json
+import platform
 import shutil
 import subprocess
 import sys
@@ -36,14 +37,16 @@ def command_for(engine: str) -> list[str | Path]:
 
 
 def versions() -> dict[str, str]:
-    """Those of the peers that are installed."""
-    found = {
+    """Those of Python and of the peers that are installed."""
+    found = {"Python": platform.python_version()} | {
         TITLES[name]: path.name.removesuffix(".dist-info").split("-")[1]
         for name in ("dask", "dbos")
         for path in PEERS.glob(f"lib/*/site-packages/{name}-*.dist-info")
     }
     for path in PEERS.glob("node_modules/bullmq/package.json"):
         found[TITLES["bullmq"]] = json.loads(path.read_text())["version"]
+    if shutil.which("node"):
+        found["Node.js"] = subprocess.check_output(["node", "--print", "process.versions.node"], text=True).strip()
     return found
 
 

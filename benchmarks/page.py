@@ -1,4 +1,4 @@
-"""Putting results into docs/performance.md."""
+"""Putting results into docs/performance.md, between its `<!-- results: NAME -->` and `<!-- end -->` marks."""
 
 import re
 from collections.abc import Sequence
@@ -14,26 +14,45 @@ CHART = "images/performance.svg"
 _BLOCK = re.compile(r"(?s)(<!-- results: (\w+) -->\n).*?(<!-- end -->)")
 
 
-def rewrite(results: Sequence[Result], session: Session, docs: Path = ROOT / "docs") -> None:
-    blocks = {suite: tables.suite_table(suite, results) or "Not measured." for suite in SUITES}
-    blocks["machine"] = f"Measured on {session.began:%Y-%m-%d} with `make bench`: {session.machine}."
-    blocks["losses"] = _losses(results)
-    blocks["chart"] = ""
-    if headline := [result for result in results if result.suite == "headline"]:
+def rewrite(results: Sequence[Result], sessions: Sequence[Session], docs: Path = ROOT / "docs") -> None:
+    blocks = {suite: tables.suite_tables(suite, results) or "Not measured." for suite in SUITES}
+    blocks |= {"machine": _machine(sessions), "losses": _losses(results), "chart": ""}
+    if headline := [result for result in results if result.suite == "headline" and result.comparison]:
         (docs / CHART).parent.mkdir(exist_ok=True)
         (docs / CHART).write_text(draw(headline), encoding="utf-8")
         blocks["chart"] = f"![Bars of the headline figures, which the next table lists]({CHART})"
     page = docs / "performance.md"
-    text = _BLOCK.sub(lambda match: f"{match[1]}{blocks[match[2]]}\n{match[3]}", page.read_text(encoding="utf-8"))
+    text = _BLOCK.sub(lambda match: f"{match[1]}\n{blocks[match[2]]}\n\n{match[3]}", page.read_text(encoding="utf-8"))
     page.write_text(text, encoding="utf-8")
 
 
+def _machine(sessions: Sequence[Session]) -> str:
+    versions = {name: version for session in sessions for name, version in session.versions.items()}
+    software = ", ".join(map(" ".join, versions.items()))
+    return f"Measured on {sessions[-1].began:%Y-%m-%d} with `make bench`, on {sessions[-1].cores}: {software}."
+
+
 def _losses(results: Sequence[Result]) -> str:
-    rows = [
-        row[:7]
-        for result in results
-        if (comparison := result.comparison)
-        for peer, row in zip(comparison.peers, tables.rows_of(result), strict=True)
-        if comparison.ratio(peer) < 1
-    ]
-    return tables.table(tables.COMPARISON_HEAD[:7], rows) or "No peer is faster in any case measured."
+    """Names only, so that each figure stands once on the page."""
+    beaten, missed = [], []
+    for result in results:
+        rows = tables.rows_of(result)
+        missed += [_name(row) for row in rows if row[-1] == tables.MISS]
+        if comparison := result.comparison:
+            pairs = zip(comparison.peers, rows, strict=True)
+            beaten += [f"{_name(row)}: {row[4]}" for peer, row in pairs if comparison.ratio(peer) < 1]
+    return "\n\n".join(
+        [
+            _listed("A peer is faster at:", beaten) or "No peer is faster in any case measured.",
+            _listed("fanin misses its target at:", missed) or "Every target is met.",
+        ]
+    )
+
+
+def _name(row: tables.Row) -> str:
+    title, store, *_ = row
+    return f"{title} ({'no store' if store == 'None' else store})"
+
+
+def _listed(lead: str, items: list[str]) -> str:
+    return "\n".join([f"{lead}\n", *(f"- {item}" for item in items)]) if items else ""

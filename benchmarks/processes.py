@@ -1,6 +1,7 @@
 """Child processes that never outlive the block that started them."""
 
 import os
+import select
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +11,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 HOME = ROOT / ".bench"
 """The peers, the saved results and the stores' files, all ignored by git."""
+_CACHED_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(HOME / "bytecode")}
+_START_SECONDS = 60
 
 
 class Unavailable(Exception):
@@ -22,7 +25,7 @@ class Failed(Exception):
 
 @contextmanager
 def child(command: Sequence[str | Path], variables: Mapping[str, str] | None = None) -> Iterator[subprocess.Popen[str]]:
-    pipe, environment = subprocess.PIPE, {**os.environ, **(variables or {})}
+    pipe, environment = subprocess.PIPE, {**os.environ, **_CACHED_BYTECODE, **(variables or {})}
     with subprocess.Popen(
         command, cwd=ROOT, env=environment, stdin=pipe, stdout=pipe, text=True, process_group=0
     ) as process:
@@ -34,7 +37,10 @@ def child(command: Sequence[str | Path], variables: Mapping[str, str] | None = N
 
 
 def first_line(process: subprocess.Popen[str]) -> str:
-    if not (process.stdout and (line := process.stdout.readline())):
+    assert process.stdout
+    if not select.select([process.stdout], [], [], _START_SECONDS)[0]:
+        raise Failed(f"a process was not ready within {_START_SECONDS} s")
+    if not (line := process.stdout.readline()):
         raise Failed(f"a process ended with status {process.wait()} before it was ready")
     return line.strip()
 

@@ -2,14 +2,12 @@
 
 import os
 import platform
-import sqlite3
 from datetime import UTC, datetime
 from statistics import median
 
 import msgspec
 from msgspec import Struct
 
-from benchmarks import engines
 from benchmarks.processes import HOME
 
 RESULTS = HOME / "results"
@@ -64,6 +62,8 @@ class Result(Struct):
     store: str
     comparison: Comparison | None = None
     figures: list[Figure] = []
+    problem: str = ""
+    """Why the case stopped short."""
 
 
 class Session(Struct):
@@ -72,14 +72,11 @@ class Session(Struct):
     scale: float
     fanin_only: bool
     began: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
-    machine: str = ""
+    cores: str = f"{os.process_cpu_count()} {platform.machine()} cores"
+    versions: dict[str, str] = {}
     results: list[Result] = []
 
     def save(self) -> None:
-        software = {"Python": platform.python_version(), "SQLite": sqlite3.sqlite_version, **engines.versions()}
-        self.machine = ", ".join(
-            [f"{os.process_cpu_count()} {platform.machine()} cores", *map(" ".join, software.items())]
-        )
         RESULTS.mkdir(parents=True, exist_ok=True)
         path = RESULTS / f"{self.began:%Y%m%d-%H%M%S-%f}.json"
         draft = path.with_suffix(".draft")
@@ -93,11 +90,11 @@ def saved_sessions(scale: float) -> list[Session]:
     return [session for session in sessions if session.scale == scale]
 
 
-def latest_results(sessions: list[Session]) -> dict[tuple[str, str, str], Result]:
+def latest_results(sessions: list[Session]) -> dict[tuple[str, str], Result]:
     """The last of each case on each store, less the comparisons in which the peers did not run."""
     return {
-        (result.suite, result.case, result.store): result
+        (result.case, result.store): result
         for session in sessions
         for result in session.results
-        if not (session.fanin_only and result.comparison)
+        if not (session.fanin_only and (result.comparison or result.problem))
     }

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from tests.support.redis_server import RedisServer
 
 type Condition = Literal["near", "far", "slow disk"]
 
-TITLES = {"none": "none", "sqlite": "SQLite", "redis": "Redis", "postgres": "PostgreSQL"}
+TITLES = {"none": "None", "sqlite": "SQLite", "redis": "Redis", "postgres": "PostgreSQL"}
 DURABLE = ("sqlite", "redis", "postgres")
 
 
@@ -40,6 +41,7 @@ class Stores(ExitStack):
         super().__init__()
         self._clusters: dict[bool, PostgresServer] = {}
         self._shared: dict[str, Place] = {}
+        self.versions = {"SQLite": sqlite3.sqlite_version}
 
     @contextmanager
     def empty(self, store: str, condition: Condition = "near") -> Iterator[Place]:
@@ -49,7 +51,9 @@ class Stores(ExitStack):
             if store == "sqlite":
                 url = f"sqlite:///{folder / 'store.db'}"
             elif store == "redis":
-                url = _start(stack, RedisServer, "redis-server", variables).url
+                server = _start(stack, RedisServer, "redis-server", variables)
+                with server.client() as client:
+                    url, self.versions["Redis"] = server.url, client.info()["redis_version"]
             elif store == "postgres":
                 url = stack.enter_context(self._database(folder.name, variables))
             if condition == "far":
@@ -69,6 +73,7 @@ class Stores(ExitStack):
         if (slow := bool(variables)) not in self._clusters:
             self._clusters[slow] = _start(self, PostgresServer, "postgresql", variables)
         url = self._clusters[slow].url
+        self.versions["PostgreSQL"] = asyncio.run(_execute(url, "SHOW server_version")).split()[0]
         asyncio.run(_execute(url, f'CREATE DATABASE "{name}"'))
         try:
             yield f"{url.rpartition('/')[0]}/{name}"
@@ -100,9 +105,9 @@ def _start(stack: ExitStack, kind: Any, package: str, variables: dict[str, str])
         return stack.enter_context(kind(_folder(stack)))
 
 
-async def _execute(url: str, statement: str) -> None:
+async def _execute(url: str, statement: str) -> Any:
     connection = await asyncpg.connect(url)
     try:
-        await connection.execute(statement)
+        return await connection.fetchval(statement)
     finally:
         await connection.close()

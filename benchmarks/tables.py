@@ -17,7 +17,7 @@ def number(value: float) -> str:
     """To three significant figures, unless it is a count."""
     if float(value).is_integer():
         return f"{value:,.0f}"
-    places = 2 - floor(log10(abs(value)))
+    places = 2 - floor(log10(abs(float(f"{value:.3g}"))))
     return f"{round(value, places):,.{max(places, 0)}f}"
 
 
@@ -36,22 +36,35 @@ def rows_of(result: Result) -> list[Row]:
     return rows or [[*start, *[""] * 5]]
 
 
-def suite_table(suite: str, results: Sequence[Result]) -> str:
+def suite_tables(suite: str, results: Sequence[Result]) -> str:
+    """Its comparisons, and then its figures of fanin alone. Features are listed farthest from their need first."""
     results = [result for result in results if result.suite == suite]
-    if any(result.comparison for result in results):
-        return table(COMPARISON_HEAD, [row for result in results for row in rows_of(result)])
+    compared = [row for result in results if result.comparison for row in rows_of(result)]
     figures = [(figure, stores.TITLES[result.store]) for result in results for figure in result.figures]
     if suite == "features":
         figures.sort(key=lambda pair: pair[0].distance or 0, reverse=True)
-    return table(FIGURE_HEAD, [_figure_row(*pair) for pair in figures])
+    parts = (
+        table(COMPARISON_HEAD, compared),
+        table(FIGURE_HEAD, [_figure_row(*pair) for pair in figures]),
+        "\n".join(f"- {problem_line(result)}" for result in results if result.problem),
+    )
+    return "\n\n".join(filter(None, parts))
+
+
+def problem_line(result: Result) -> str:
+    return f"`{result.case}` on {result.store} {result.problem}"
 
 
 def table(head: Row, rows: list[Row]) -> str:
+    """Columns that are empty in every row are left out."""
     if not rows:
         return ""
-    widths = [max(3, *map(len, column)) for column in zip(head, *rows, strict=True)]
-    lines = [head, ["-" * width for width in widths], *rows]
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+    columns = [column for column in zip(head, *rows, strict=True) if any(column[1:])]
+    padded = []
+    for title, *cells in columns:
+        width = max(3, len(title), *map(len, cells))
+        padded.append([cell.ljust(width) for cell in (title, "-" * width, *cells)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*padded, strict=True))
 
 
 def _amount(value: float, unit: str) -> str:

@@ -12,9 +12,9 @@ from benchmarks import engines
 from benchmarks.graphs import DIAMOND
 from benchmarks.ledger import require, verify
 from benchmarks.processes import child, first_line, output_of
-from benchmarks.trial import PAUSE, SENT_STEP, Trial
+from benchmarks.trial import PAUSE, SENT_STEP, WARM_UP_RUNS, WARM_UP_SECONDS, Trial
 
-TIMEOUT = 120
+TIMEOUT = 60
 
 
 class Timing(NamedTuple):
@@ -25,7 +25,8 @@ class Timing(NamedTuple):
 
 def time_trial(engine: str, trial: Trial, folder: Path, variables: Mapping[str, str] | None = None) -> Timing:
     graph, path = trial.graph(), folder / "trial.json"
-    for_node = {"graph": graph, "diamond": DIAMOND, "runs": len(trial.runs), "sent_step": SENT_STEP, "pause": PAUSE}
+    for_node = {"graph": graph, "diamond": DIAMOND, "runs": len(trial.runs), "sentStep": SENT_STEP, "pause": PAUSE}
+    for_node["warmUp"] = {"runs": WARM_UP_RUNS, "seconds": WARM_UP_SECONDS}
     path.write_text(json.dumps({"trial": asdict(trial), **(for_node if engine == "bullmq" else {})}))
     command, variables = engines.command_for(engine), {**engines.VARIABLES, **(variables or {})}
     with ExitStack() as stack:

@@ -7,6 +7,9 @@ from benchmarks.graphs import DIAMOND, SHAPES, Graph
 
 PAUSE = 0.001
 """How long a step that suspends sleeps."""
+WARM_UP_SECONDS = 0.25
+WARM_UP_RUNS = 500
+"""Diamonds run untimed, five at a time, until either bound. Node's compiler and PostgreSQL's plans need it."""
 SENT_STEP = "join"
 """The step that goes to another queue."""
 

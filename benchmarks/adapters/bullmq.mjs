@@ -9,7 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 const { FlowProducer, Queue, Worker } = createRequire(import.meta.url)("bullmq");
 
 const [role, path] = process.argv.slice(2);
-const { trial, graph, diamond, runs, sent_step: sentStep, pause } = JSON.parse(readFileSync(path, "utf8"));
+const { trial, graph, diamond, runs, sentStep, pause, warmUp } = JSON.parse(readFileSync(path, "utf8"));
 const { hostname: host, port } = new URL(trial.url);
 const connection = { host, port: Number(port), enableAutoPipelining: Boolean(trial.settings.pipeline) };
 const FLOWS_PER_CALL = 100;
@@ -85,7 +85,10 @@ async function time() {
     };
   }
 
-  await prepare(diamond)(range(-5, 0));
+  const deadline = now() + warmUp.seconds * 1e9;
+  for (let first = -warmUp.runs; first < 0 && now() < deadline; first += 5) {
+    await prepare(diamond)(range(first, first + 5));
+  }
   const execute = prepare(graph);
   for (const ids of trial.shape === "latency" ? range(0, runs).map((run) => [run]) : [range(0, runs)]) {
     await sleep(2);

@@ -12,20 +12,19 @@ import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from time import monotonic_ns
+from time import monotonic, monotonic_ns
 from typing import Any
 
 from benchmarks import ledger
 from benchmarks.graphs import DIAMOND, Graph
 from benchmarks.profiling import profiled
-from benchmarks.trial import PAUSE, Trial
+from benchmarks.trial import PAUSE, WARM_UP_RUNS, WARM_UP_SECONDS, Trial
 
 type Execute = Callable[[range], Awaitable[object]]
 """Returns when these runs have all ended."""
 type Prepare = Callable[[Graph], Awaitable[Execute]]
 type Connect = Callable[[Trial, str], AbstractAsyncContextManager[Prepare]]
 
-WARM_UP = range(-5, 0)
 IDLE = 0.002
 """The rest before each run whose latency is timed."""
 
@@ -75,6 +74,13 @@ def main(connect: Connect) -> None:
     print(json.dumps(report))
 
 
+async def _warm_up(execute: Execute) -> None:
+    deadline = monotonic() + WARM_UP_SECONDS
+    for first in range(-WARM_UP_RUNS, 0, 5):
+        if monotonic() < deadline:
+            await execute(range(first, first + 5))
+
+
 async def _play(connect: Connect, trial: Trial, role: str) -> list[tuple[int, int]]:
     spans: list[tuple[int, int]] = []
     async with connect(trial, role) as prepare:
@@ -86,7 +92,7 @@ async def _play(connect: Connect, trial: Trial, role: str) -> list[tuple[int, in
             with profiled(trial.profile):
                 await reader.read()
             return spans
-        await execute(WARM_UP)
+        await _warm_up(execute)
         if (graph := trial.graph()) is not DIAMOND:
             execute = await prepare(graph)
         groups = [range(run, run + 1) for run in trial.runs] if trial.shape == "latency" else [trial.runs]

@@ -1,4 +1,4 @@
-"""Runs one probe, and prints its figures as JSON."""
+"""Runs one probe, and saves each figure as it comes."""
 
 import asyncio
 import sys
@@ -12,9 +12,9 @@ from benchmarks.profiling import profiled
 
 async def main(name: str, site: Site) -> None:
     [probe] = (probe for probe in PROBES if probe.name == name)
-    with profiled(site.profile):
-        figures = [figure async for figure in probe.figures(site)]
-    print(msgspec.json.encode(figures).decode())
+    with site.figures_file.open("ab", buffering=0) as file, profiled(site.profile):
+        async for figure in probe.figures(site):
+            file.write(msgspec.json.encode(figure) + b"\n")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from statistics import median
 from time import perf_counter
 
@@ -16,6 +17,10 @@ class Site(Struct):
     folder: str
     scale: float
     profile: bool = False
+
+    @property
+    def figures_file(self) -> Path:
+        return Path(self.folder) / "figures.jsonl"
 
     def size(self, full: int) -> int:
         return max(2, round(full * self.scale))

@@ -1,1 +1,0 @@
-routes = pages = None

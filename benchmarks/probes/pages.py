@@ -1,0 +1,1 @@
+drawing = None
