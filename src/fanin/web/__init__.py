@@ -32,7 +32,7 @@ def create_app(
         from fanin.web.connection import Connection
         from fanin.web.guard import Guard
 
-    return Dashboard(Connection(store, namespace), Guard(token, auth, allowed_hosts), max_body)
+    return Dashboard(Connection(store, namespace, create=True), Guard(token, auth, allowed_hosts), max_body)
 
 
 def serve(

@@ -55,7 +55,7 @@ ROUTES: list[tuple[str, str, Callable[[Call], Awaitable[Any]], str]] = [
 _PATTERNS = {path: compile_path(f"/api{path}")[0] for _, path, _, _ in ROUTES}
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
-    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types layout-worker"
+    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 )
 _HEADERS = [
     (b"content-security-policy", _POLICY.encode()),

@@ -25,9 +25,10 @@ class Backend:
 class Connection:
     """A task holds the engine open, so it closes when its event loop does, or on `close()`."""
 
-    def __init__(self, store: str | Engine, namespace: str) -> None:
+    def __init__(self, store: str | Engine, namespace: str, *, create: bool) -> None:
         self._store = store
         self._namespace = namespace
+        self._create = create
         self._held: dict[asyncio.AbstractEventLoop, tuple[asyncio.Task[None], asyncio.Future[Backend]]] = {}
         self._engine()  # A bad argument fails now, and not at the first request.
 
@@ -48,7 +49,9 @@ class Connection:
     def _engine(self) -> AbstractAsyncContextManager[Engine]:
         if isinstance(self._store, Engine):
             return nullcontext(self._store)
-        return Engine(self._store, worker=False, namespace=self._namespace, outage_timeout=OUTAGE_TIMEOUT)
+        return Engine(
+            self._store, worker=False, namespace=self._namespace, outage_timeout=OUTAGE_TIMEOUT, create=self._create
+        )
 
     async def _hold(self, opened: asyncio.Future[Backend]) -> None:
         try:

@@ -12,7 +12,7 @@ from fanin import FaninError, RunState
 from fanin.web.holdups import holdup_of
 from fanin.web.problems import Problem, problem_of
 from fanin.web.readings import REST, Readings, patiently
-from fanin.web.shapes import brief, outline
+from fanin.web.shapes import brief, drawing, outline
 
 _PAUSE_RUNNING = 0.25
 _PAUSE_ENDED = 1.0
@@ -40,7 +40,7 @@ class Feed:
         return _newer(self._parts, version) | {"steps": _newer(self._steps, version)}
 
     def show(self, state: RunState, silent_workers: set[str]) -> None:
-        parts = {"run": outline(state) | {"holdup": holdup_of(state, silent_workers)}, "graph": state.graph().to_dict()}
+        parts = {"run": outline(state) | {"holdup": holdup_of(state, silent_workers)}, "graph": drawing(state.graph())}
         steps = {name: brief(step) for name, step in state.steps.items()}
         before = self._parts, self._steps, self.problem
         self._parts = _stamped(parts, self._parts, self.version + 1)

@@ -12,6 +12,8 @@ from fanin import Engine, RunSummary, StoreError, StoreUnavailable, UnknownRun, 
 from fanin.web.holdups import URGENCY, holdup_of
 from fanin.web.readings import REST, Readings
 
+SLOW_AFTER = 10.0
+_SLOW_FACTOR = 3
 _DURATIONS_FROM = 50
 _RUNNING_SEARCHED = 2000
 _RUNNING_READ = 30
@@ -79,6 +81,7 @@ class Overview:
             groups[run.workflow, run.worker is None, run.wake_at is None].append(run)
         chosen = islice(filter(None, chain.from_iterable(zip_longest(*groups.values()))), _RUNNING_READ)
         running = [row for row in await self.explained(chosen) if row["holdup"]]
+        await self._mark_slow(running)
         running.sort(key=lambda row: (URGENCY.index(row["holdup"]["kind"]), row["holdup"]["since"]))
         earliest = datetime.now(UTC) - _FAILED_WITHIN
         failed = await self._engine.list_runs(status="failed", limit=_FAILED_SHOWN)
@@ -86,6 +89,16 @@ class Overview:
             "running": running,
             "failed": [run.to_dict() for run in failed if (run.ended_at or earliest) > earliest],
         }
+
+    async def _mark_slow(self, rows: list[dict[str, Any]]) -> None:
+        """A step that hangs looks like one that works, but for how long whole runs of its workflow usually take."""
+        workflows = {info.name: info for info in await self._engine.workflows()}
+        for row in rows:
+            holdup, info = row["holdup"], workflows.get(row["workflow"])
+            if holdup["kind"] == "running" and info and (usual := await self._durations_of(info)):
+                taken = (datetime.now(UTC) - datetime.fromisoformat(holdup["since"])).total_seconds()
+                if taken > max(SLOW_AFTER, _SLOW_FACTOR * usual["p95"]):
+                    holdup |= {"kind": "slow", "reason": f"{holdup['reason']}, far longer than whole runs usually take"}
 
     async def _durations_of(self, workflow: WorkflowInfo) -> dict[str, Any] | None:
         completed = workflow.counts["completed"]

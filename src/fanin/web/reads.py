@@ -5,7 +5,7 @@ from typing import Any
 from fanin import RunStatus, StepState, StepStatus
 from fanin.web.calls import Call, about, whole_number
 from fanin.web.problems import Problem, invalid
-from fanin.web.shapes import brief, detail, preview
+from fanin.web.shapes import brief, detail, drawing, preview
 
 MAX_PAGE = 1000
 MAX_EXPLAINED = 100
@@ -24,7 +24,7 @@ async def workflows(call: Call) -> Any:
 
 
 async def workflow_graph(call: Call) -> Any:
-    return (await call.backend.engine.graph(call.path("name"))).to_dict()
+    return drawing(await call.backend.engine.graph(call.path("name")))
 
 
 async def workers(call: Call) -> Any:
@@ -56,7 +56,7 @@ async def run(call: Call) -> Any:
 
 
 async def graph(call: Call) -> Any:
-    return (await call.state()).graph().to_dict()
+    return drawing((await call.state()).graph())
 
 
 async def previews(call: Call) -> Any:

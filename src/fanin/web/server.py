@@ -27,7 +27,7 @@ class _Server(uvicorn.Server):
     @override
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Uvicorn's own raises the signal again once it has stopped, which would make a clean stop look like a crash."""
+        """Uvicorn's own raises the signal again once it has stopped, so that a clean stop looks like a crash."""
         with ExitStack() as stack:
             if threading.current_thread() is threading.main_thread():
                 for number in (signal.SIGINT, signal.SIGTERM):
@@ -55,7 +55,7 @@ def run(store: str, namespace: str, host: str, port: int, token: str | None, all
         )
     hosts = allowed_hosts if allowed_hosts or is_loopback(host) else None
     guard = Guard(token, "none" if token is None else None, hosts)
-    connection = Connection(store, namespace)
+    connection = Connection(store, namespace, create=False)
     with _listen(host, port) as listener, suppress(KeyboardInterrupt):
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         asyncio.run(_serve(_Server(Dashboard(connection, guard), address), connection, listener))

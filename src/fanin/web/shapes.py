@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from fanin import RunState, StepError, StepState, StepStatus
+from fanin import Graph, RunState, StepError, StepState, StepStatus
 
 PREVIEW = 4000
 MOST_CHILDREN = 100
@@ -26,12 +26,21 @@ def outline(state: RunState) -> dict[str, Any]:
     }
 
 
+def drawing(graph: Graph) -> dict[str, Any]:
+    """Its dict, in which each edge also says whether it is optional."""
+    data = graph.to_dict()
+    for shown, edge in zip(data["edges"], graph.edges, strict=True):
+        shown["optional"] = edge.optional
+    return data
+
+
 def brief(step: StepState) -> dict[str, Any]:
     """Enough to draw a step or an item, and to tell that it has changed. What it does not have is left out."""
     data: dict[str, Any] = {
         "status": step.status.value,
         "attempts": step.attempts,
         "spans": [[_text(span.started_at), _text(span.finished_at), span.error is not None] for span in step.history],
+        "started_at": _text(step.started_at),
         "finished_at": _text(step.finished_at),
         "wake_at": _text(step.wake_at),
         "reason": step.reason,

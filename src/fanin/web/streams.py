@@ -1,6 +1,7 @@
 """The API's server-sent events."""
 
 import asyncio
+import signal
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import Any
@@ -16,12 +17,12 @@ from fanin.web.problems import problem_of
 
 KEEP_ALIVE = 5.0
 LIVE_FOR = 20.0
-"""A live view then ends and the page asks again: an open tab cannot hold up a host's shutdown, or outlast a login."""
+"""A live view then ends and the page asks again, so an open tab cannot outlast a login for long."""
 _HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"x-accel-buffering", b"no")]
 
 
 class EventStream(Response):
-    """Ends when its events do, when the client goes, or when `closing` is set."""
+    """Ends when its events do, when the client goes, when `closing` is set, or when the server stops."""
 
     def __init__(self, events: AsyncGenerator[bytes]) -> None:
         self.raw_headers = list(_HEADERS)
@@ -32,7 +33,13 @@ class EventStream(Response):
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         if scope["method"] != "HEAD":
             async with asyncio.TaskGroup() as group:
-                work = self._pump(send), _keep_alive(send), _disconnection(receive), self.closing.wait()
+                work = (
+                    self._pump(send),
+                    _keep_alive(send),
+                    _disconnection(receive),
+                    _host_stopping(),
+                    self.closing.wait(),
+                )
                 tasks = [group.create_task(part) for part in work]
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 for task in tasks:
@@ -96,6 +103,13 @@ async def _keep_alive(send: Send) -> None:
     while True:
         await asyncio.sleep(KEEP_ALIVE)
         await send({"type": "http.response.body", "body": b":\n\n", "more_body": True})
+
+
+async def _host_stopping() -> None:
+    """Uvicorn waits for open responses before it tells any app that it is stopping, so ask its signal handler."""
+    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    while not getattr(server, "should_exit", False):
+        await asyncio.sleep(0.25)
 
 
 async def _disconnection(receive: Receive) -> None:
