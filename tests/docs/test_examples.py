@@ -38,7 +38,7 @@ def pattern_of(shown):
 
 def steady(text):
     """Without what differs between two runs of a command: durations, times and the widths of columns."""
-    text = re.sub(r"[\d.]+ (µs|ms|s)\b|\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)?|\d\d:\d\d:\d\d", "TIME", text)
+    text = re.sub(r"[\d.]+ ?(ms|s)\b|\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)?|\d\d:\d\d:\d\d", "TIME", text)
     return [" ".join(line.split()) for line in text.splitlines() if line.strip()]
 
 
