@@ -8,13 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rich.text import Text
-
-from fanin import Engine, RunState, RunStatus, StepState, StepStatus
-from fanin.cli.lines import line
+from fanin import RunState, RunStatus, StepState, StepStatus
+from fanin.cli.lines import Line, line
 from fanin.cli.options import Store
 from fanin.cli.text import listed
+
+if TYPE_CHECKING:
+    from fanin import Engine
+
+_SECRET_STORE = '--store "${STORE_URL:?set it to the URL with its password}"'
 
 
 @dataclass(frozen=True)
@@ -23,34 +27,33 @@ class Advice:
     file: str | None = None
     """Where the workflow is, if this process runs it and so there may be no worker."""
 
-    def to_resume(self, state: RunState) -> list[Text]:
+    def to_resume(self, state: RunState) -> list[Line]:
         if state.status is RunStatus.COMPLETED:
             return []
+        file = _option("file", self.file) if self.file else ""
+        if lacks_a_handler(state):
+            return self._advise("To move it to the workflow's present graph:", "resume", [state.id], file, "--upgrade")
         if state.status is RunStatus.RUNNING:
-            return self._advise("To carry on with it:", "resume", [state.id], file=self.file) if self.file else []
-        step = _restart_point(state)
-        lead = "Clean-up has run, so resume from a step that sets up again:" if step else "To resume it:"
-        return self._advise(lead, "resume", [state.id], file=self.file, from_step=step)
+            return self._advise("To carry on with it:", "resume", [state.id], file) if file else []
+        steps = [_option("from-step", step) for step in _restart_points(state)]
+        lead = "Clean-up has run, so resume it from where it sets up:" if steps else "To resume it:"
+        return self._advise(lead, "resume", [state.id], file, *steps)
 
-    def to_signal(self, state: RunState, step: StepState) -> list[Text]:
+    def to_signal(self, state: RunState, step: StepState) -> list[Line]:
         lead = f'"{step.name}" waits for a signal. Send it with a JSON value:'
         return self._advise(lead, "signal", [state.id, step.name, "VALUE"])
 
-    def to_upgrade(self, state: RunState) -> list[Text]:
-        lead = "To move it to the workflow's present graph:"
-        return self._advise(lead, "resume --upgrade", [state.id], file=self.file)
-
-    async def to_serve(self, engine: Engine, workflows: Iterable[str], file: str | None = None) -> list[Text]:
+    async def to_serve(self, engine: Engine, workflows: Iterable[str], file: str | None = None) -> list[Line]:
         """Nothing, if a worker is running for each of these."""
         served = {name for worker in await engine.workers() if worker.alive for name in worker.workflows}
         if not (unserved := [f'"{name}"' for name in dict.fromkeys(workflows) if name not in served]):
             return []
         return self._advise(f"No worker is running for {listed(unserved)}. Start one:", "worker", [file or "FILE.py"])
 
-    def _advise(self, lead: str, command: str, arguments: list[str], **options: str | None) -> list[Text]:
+    def _advise(self, lead: str, command: str, arguments: list[str], *options: str) -> list[Line]:
         if self.store.url.startswith("memory:"):
             return []
-        flags = [_option(name, value) for name, value in options.items() if value is not None] + self._store_options()
+        flags = [*filter(None, options), *self._store_options()]
         values = list(map(_quoted, arguments))
         words = [*flags, "--", *values] if any(a.startswith("-") for a in arguments) else [*values, *flags]
         return [line(lead), line("  ", (" ".join([_program(), command, *words]), "bold"))]
@@ -59,28 +62,32 @@ class Advice:
         store, usual, options = self.store, Store.from_environment(), []
         if store.store != usual.store:
             secret = store.client().store != store.url
-            options.append('--store "${FANIN_STORE:?set it to the URL}"' if secret else _option("store", store.store))
+            options.append(_SECRET_STORE if secret else _option("store", store.store))
         if store.namespace != usual.namespace:
             options.append(_option("namespace", store.namespace))
         return options
 
 
-def _restart_point(state: RunState) -> str | None:
-    """If clean-up has run: the first step among those that the unfinished ones build on."""
+def lacks_a_handler(state: RunState) -> bool:
+    return state.status is RunStatus.RUNNING and (state.reason or "").startswith("no worker has a handler")
+
+
+def _restart_points(state: RunState) -> list[str]:
+    """If clean-up has run: the first steps among those that the unfinished ones build on."""
     graph, steps = state.graph(), state.steps
     cleanup = {node.name for node in graph.nodes if node.always}
     if not any(steps[name].attempts for name in cleanup):
-        return None
+        return []
     sources = defaultdict(list)
     for edge in graph.edges:
         sources[edge.target].append(edge.source)
     unfinished = [name for name, step in steps.items() if step.status not in (StepStatus.DONE, StepStatus.SKIPPED)]
-    reached = state.failed_steps or [name for name in unfinished if name not in cleanup] or list(steps)
+    reached = [name for name in unfinished if name not in cleanup] or unfinished or list(steps)
     seen = set(reached)
     for name in reached:
         reached += (new := set(sources[name]) - seen)
         seen |= new
-    return next(name for name in steps if name in seen and not sources[name])
+    return [name for name in steps if name in seen and not sources[name]]
 
 
 def _program() -> str:
@@ -92,7 +99,7 @@ def _program() -> str:
 
 
 def _option(name: str, value: str) -> str:
-    return f"--{name.replace('_', '-')}{'=' if value.startswith('-') else ' '}{_quoted(value)}"
+    return f"--{name}{'=' if value.startswith('-') else ' '}{_quoted(value)}"
 
 
 def _quoted(word: str) -> str:

@@ -13,7 +13,7 @@ REFUSED = 2
 INTERRUPTED = 130
 
 # The summaries stand here so that `--help` imports no command.
-_COMMANDS = {
+COMMANDS = {
     "Workflows": {
         "run": ("run:run", "Run a workflow here and watch it."),
         "check": ("definitions:check", "Validate workflows without running them."),
@@ -80,7 +80,7 @@ def _app() -> App:
         version=_version,
         default_parameter=Parameter(negative=()),
     )
-    for title, commands in _COMMANDS.items():
+    for title, commands in COMMANDS.items():
         group = Group.create_ordered(title)
         for place, (name, (target, summary)) in enumerate(commands.items()):
             app.command(f"fanin.cli.commands.{target}", name=name, help=summary, group=group, sort_key=place)

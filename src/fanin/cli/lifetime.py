@@ -10,7 +10,7 @@ from typing import Any
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _EXIT_PATIENCE = 5.0
-_SHOW_CURSOR = b"\x1b[?25h"
+_ERASE_BELOW = b"\x1b[J"
 
 
 def run_to_exit(command: Coroutine[Any, Any, int | None]) -> int:
@@ -46,6 +46,6 @@ def first_signal() -> asyncio.Future[int]:
 def _leave_at_once(*_: object) -> None:
     with suppress(OSError):
         if os.isatty(1):
-            os.write(1, _SHOW_CURSOR)
+            os.write(1, _ERASE_BELOW)
         os.write(2, b"\nStopped without waiting for steps or clean-up.\n")
     os._exit(1)

@@ -30,7 +30,6 @@ class _Handler(logging.Handler):
             if not record.name.startswith("fanin"):
                 words.append(record.name)
             message = indent(printable_lines(self.format(record)), "  ").lstrip()
-            # The stream is looked up each time, since the live display replaces it while it is on.
             streams.write(f"{printable(' '.join(filter(None, words)))}: {message}\n", sys.stderr)
         except Exception:
             self.handleError(record)
@@ -40,5 +39,6 @@ def show_logs(*, for_worker: bool = False, json: TextIO | None = None) -> None:
     """Call this once the user's code is loaded."""
     if json or not logging.root.handlers:
         logging.root.addHandler(_Handler(for_worker=for_worker, json=json))
-        if not (ours := logging.getLogger("fanin")).level:
+        # Beside a run's progress, the engine's own account of retries and failures would say everything twice.
+        if not (ours := logging.getLogger("fanin" if for_worker else "fanin.step")).level:
             ours.setLevel(logging.INFO)

@@ -2,24 +2,30 @@
 
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from io import TextIOWrapper
 from typing import Any, TextIO
 
+import fanin
+
 
 def prepare() -> None:
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
+            if not stream.isatty():
+                vars(stream)["write"] = partial(_write_or_drop, stream, stream.write)
 
 
 def write(text: str, stream: TextIO | None = None) -> None:
-    """A reader that has gone, as `head` does, is no reason to stop a run."""
     stream = stream or sys.stdout
     try:
-        stream.write(text)
-        stream.flush()
-    except BrokenPipeError:
-        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), stream.fileno())
+        _write_or_drop(stream, stream.write, text)
+        _write_or_drop(stream, lambda _: stream.flush(), "")
+    except OSError as error:
+        _silence(stream)
+        raise fanin.FaninError(f"The output cannot be written: {error.strerror}.") from None
 
 
 def reserve_stdout() -> TextIO:
@@ -34,3 +40,18 @@ def write_json(data: Any, stream: TextIO | None = None, *, one_line: bool = Fals
     import json
 
     write(json.dumps(data, indent=2 if not one_line and (stream or sys.stdout).isatty() else None) + "\n", stream)
+
+
+def _write_or_drop(stream: TextIO, write: Callable[[str], object], text: str) -> int:
+    """A reader that has gone, as `head` does, is no reason to stop a run or to fail a step that prints."""
+    try:
+        write(text)
+    except BrokenPipeError:
+        _silence(stream)
+    return len(text)
+
+
+def _silence(stream: TextIO) -> None:
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, stream.fileno())
+    os.close(nowhere)

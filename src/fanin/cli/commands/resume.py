@@ -31,7 +31,7 @@ def resume(
     all: Annotated[bool, Parameter(alias="-a")] = False,
     workflow: WorkflowFilter = None,
     file: Annotated[str | None, Parameter(alias="-f", metavar="FILE")] = None,
-    from_step: Annotated[str | None, Parameter(metavar="STEP")] = None,
+    from_step: Annotated[list[str] | None, Parameter(metavar="STEP")] = None,
     upgrade: bool = False,
     concurrency: Concurrency = None,
     json: Json = False,
@@ -48,7 +48,7 @@ def resume(
     file
         Work on the runs here with the workflows of this FILE.py or module, and wait for them.
     from_step
-        Also run this step again, and all that comes after it.
+        Also run this step again, and all that comes after it. Repeat it for more.
     upgrade
         First move the run to the workflow's present graph.
     """
@@ -73,7 +73,7 @@ class Resumer:
     advice: Advice
     served: set[str] | None
     """The workflows that this process runs, if it runs any."""
-    from_step: str | None
+    from_step: list[str] | None
     upgrade: bool
     json: TextIO | None
     _resumed: list[Run] = field(default_factory=list)
@@ -118,7 +118,8 @@ class Resumer:
                 # Starting it again changes nothing, but makes it this process's own.
                 await self.engine.start(state.workflow, state.input, id=id)
             else:
-                await run.resume(from_step=self.from_step, upgrade=self.upgrade)
+                steps: Any = self.from_step[0] if self.from_step and len(self.from_step) == 1 else self.from_step
+                await run.resume(from_step=steps, upgrade=self.upgrade)
         except (RunConflict, InvalidInput, LookupError) as error:
             self._refused[id] = str(error).replace("with from_step", "with --from-step")
         else:

@@ -73,17 +73,17 @@ def worker(
     targets = [load(file) for file in files]
     show_logs(for_worker=True, json=output)
     names = queues and [name.strip() for each in queues for name in each.split(",")]
-    given = {"queues": names, "concurrency": concurrency, "lease": lease, "drain": drain, "retention": retention}
-    given = {name: value for name, value in given.items() if value is not None}
+    flags = {"queues": names, "concurrency": concurrency, "lease": lease, "drain": drain, "retention": retention}
+    given = {name: value for name, value in flags.items() if value is not None}
     if engine := targets[0].engine():
         if given or len(targets) > 1 or store.is_given or metrics_port is not None:
             raise InvalidInput(f'"{targets[0].name}" is an engine, so its store, workflows and options are its own.')
         return _serve(engine, lifeline)
-    options = engine_options(targets) | given
-    options["observers"] = observers = [*options.get("observers", ()), _RunLog(verbose=verbose)]
+    options: dict[str, Any] = engine_options(targets) | given
+    observers: list[Observer] = [*options.pop("observers", ()), _RunLog(verbose=verbose)]
     if metrics_port is not None:
         observers += _serve_metrics(metrics_host, metrics_port + (lifeline.place if lifeline else 0), observers)
-    return _serve(store.engine(workflows=workflows_in(targets), **options), lifeline)
+    return _serve(store.engine(workflows=workflows_in(targets), observers=observers, **options), lifeline)
 
 
 def _serve_metrics(host: str, port: int, observers: Sequence[Observer]) -> list[Observer]:

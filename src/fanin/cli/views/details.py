@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import islice
 
-from rich.text import Text
-
-from fanin import InvalidInput, RunState, StepState, StepStatus
+from fanin import InvalidInput, RunState, StepState
 from fanin.cli.advice import Advice
-from fanin.cli.lines import Part, block, line, status_part, table
+from fanin.cli.lines import Line, Part, block, line, status_part, table
 from fanin.cli.text import counted, listed, local_time, preview, span
 from fanin.cli.views.outcome import critical_path, error_lines, failures, headline
 from fanin.cli.views.steps import StepTable, note, parts_of, timeline
@@ -19,7 +17,7 @@ _MOST_ITEMS = 20
 _MOST_SIGNAL_HINTS = 3
 
 
-def run_details(state: RunState, advice: Advice, *, whole: bool) -> Iterator[Text]:
+def run_details(state: RunState, advice: Advice, *, whole: bool) -> Iterator[Line]:
     yield headline(state)
     yield from _facts(
         Run=state.id,
@@ -33,15 +31,14 @@ def run_details(state: RunState, advice: Advice, *, whole: bool) -> Iterator[Tex
         Reason=state.reason,
     )
     yield line()
-    yield from StepTable(state).lines(state, None if whole else _MOST_ROWS, timed=True)
+    steps = StepTable(state)
+    yield from steps.lines(state, None if whole else _MOST_ROWS, timed=True)
     if not whole and len(state.steps) > _MOST_ROWS:
         yield line(("  Add --all to list every step.", "dim"))
     yield from failures(state)
     closing = [*critical_path(state), *advice.to_resume(state)]
-    if StepStatus.WAITING in state.counts:
-        waits = (step for step in state.steps.values() if step.status is StepStatus.WAITING and step.kind == "wait")
-        for step in islice(waits, _MOST_SIGNAL_HINTS):
-            closing += advice.to_signal(state, step)
+    for step in steps.awaiting_signals(state)[:_MOST_SIGNAL_HINTS]:
+        closing += advice.to_signal(state, step)
     if closing:
         yield from (line(), *closing)
 
@@ -59,7 +56,7 @@ def step_named(state: RunState, name: str) -> StepState:
     raise InvalidInput(f'Run "{state.id}" has no step "{name}". {hint}')
 
 
-def step_details(state: RunState, step: StepState, *, whole: bool) -> Iterator[Text]:
+def step_details(state: RunState, step: StepState, *, whole: bool) -> Iterator[Line]:
     yield line((step.name, "bold"), " ", status_part(step.status), (f" ({counted(step.attempts, 'attempt')})", "dim"))
     yield from _facts(
         Run=state.id,
@@ -90,5 +87,5 @@ def step_details(state: RunState, step: StepState, *, whole: bool) -> Iterator[T
         yield from (line(), *error_lines(error))
 
 
-def _facts(**facts: str | None) -> list[Text]:
+def _facts(**facts: str | None) -> list[Line]:
     return table(([(name, "dim"), value] for name, value in facts.items() if value), indent="  ")

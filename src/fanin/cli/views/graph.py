@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from graphlib import TopologicalSorter
 
-from rich.text import Text
-
 from fanin import Graph
-from fanin.cli.lines import Part, line, table
+from fanin.cli.lines import Line, Part, line, table
 from fanin.cli.text import counted
 
 _KINDS = {"step": "", "map": "map", "sleep": "timer", "wait": "signal"}
@@ -17,7 +15,7 @@ def size(graph: Graph) -> str:
     return f"{counted(len(graph.nodes), 'step')}, {'parallel' if graph.parallel else 'in sequence'}"
 
 
-def outline(graph: Graph) -> Iterator[Text]:
+def outline(graph: Graph) -> Iterator[Line]:
     yield line((graph.name, "bold"), (f" ({size(graph)})", "dim"))
     yield from table(_rows(graph), ("DEPTH", "STEP", "KIND", "AFTER"), "  ")
 

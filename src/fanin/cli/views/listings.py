@@ -2,22 +2,20 @@
 
 from collections.abc import Iterable
 
-from rich.text import Text
-
 from fanin import RunSummary, ScheduleInfo, WorkerInfo
-from fanin.cli.lines import Part, status_part, table
+from fanin.cli.lines import Line, Part, status_part, table
 from fanin.cli.text import listed, local_time, shortened, since, span
 
 
-def runs(summaries: Iterable[RunSummary]) -> list[Text]:
+def runs(summaries: Iterable[RunSummary]) -> list[Line]:
     return table(map(_run, summaries), ("ID", "WORKFLOW", "STATUS", "CREATED", "TIME", "NOTE"))
 
 
-def workers(infos: Iterable[WorkerInfo]) -> list[Text]:
+def workers(infos: Iterable[WorkerInfo]) -> list[Line]:
     return table(map(_worker, infos), ("ID", "STATE", "HOST", "PID", "UP", "IDLE", "QUEUES", "WORKFLOWS"))
 
 
-def schedules(infos: Iterable[ScheduleInfo]) -> list[Text]:
+def schedules(infos: Iterable[ScheduleInfo]) -> list[Line]:
     return table(map(_schedule, infos), ("NAME", "WORKFLOW", "WHEN", "NEXT", "LAST RUN"))
 
 

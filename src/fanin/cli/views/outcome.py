@@ -3,10 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rich.text import Text
-
 from fanin import RunState, RunStatus, StepError, StepState, StepStatus
-from fanin.cli.lines import block, line, status_part
+from fanin.cli.lines import Line, block, line, status_part
 from fanin.cli.text import counted, listed, preview, shortened, since, span, tally
 
 _MOST_TRACEBACKS = 3
@@ -14,18 +12,20 @@ _MOST_LINES = 10
 _LONGEST_PATH = 8
 
 
-def headline(state: RunState) -> Text:
+def headline(state: RunState) -> Line:
     time = f"in {span(state.duration)}" if state.ended_at else f"for {span(since(state.created_at))}"
     steps = f"{counted(len(state.steps), 'step')}: {tally(state.counts)}"
     return line((state.workflow, "bold"), " ", status_part(state.status), f" {time} ", (f"({steps})", "dim"))
 
 
-def summary(state: RunState) -> Iterator[Text]:
+def summary(state: RunState) -> Iterator[Line]:
     yield from failures(state)
     yield line()
     yield headline(state)
     if state.status is RunStatus.FAILED and state.reason:
         yield line(("Cause: ", "bold"), shortened(state.reason, 300))
+    elif state.status is RunStatus.RUNNING and state.reason:
+        yield line(("Now: ", "bold"), shortened(state.reason, 300))
     yield from blocked(state)
     yield from critical_path(state)
     if state.status is RunStatus.COMPLETED and (path := state.critical_path):
@@ -34,7 +34,7 @@ def summary(state: RunState) -> Iterator[Text]:
             yield line((f"Result of {last.name}: ", "bold"), preview(result))
 
 
-def failures(state: RunState) -> Iterator[Text]:
+def failures(state: RunState) -> Iterator[Line]:
     """Failures with one traceback are told together, and those that failed the run come first."""
     blamed = dict.fromkeys(state.failed_steps)
     alike: dict[tuple[bool, str, str], list[StepState]] = defaultdict(list)
@@ -56,11 +56,11 @@ def failures(state: RunState) -> Iterator[Text]:
         yield line(f"and {counted(more, 'more failure')}")
 
 
-def error_lines(error: StepError) -> list[Text]:
+def error_lines(error: StepError) -> list[Line]:
     return block(error.traceback or str(error))
 
 
-def blocked(state: RunState) -> Iterator[Text]:
+def blocked(state: RunState) -> Iterator[Line]:
     if StepStatus.BLOCKED not in state.counts:
         return
     by_reason = defaultdict(list)
@@ -74,7 +74,7 @@ def blocked(state: RunState) -> Iterator[Text]:
         yield line(("Blocked: ", "bold"), counted(more, "more step"))
 
 
-def critical_path(state: RunState) -> Iterator[Text]:
+def critical_path(state: RunState) -> Iterator[Line]:
     if not (path := state.critical_path):
         return
     half = _LONGEST_PATH // 2

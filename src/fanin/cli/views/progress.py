@@ -1,102 +1,97 @@
 """A run under way: redrawn in place on a terminal, and anywhere else one line for each change."""
 
 import sys
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import islice
-
-from rich.console import Group
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.text import Text
 
 from fanin import RunState, StepStatus, Transition
 from fanin.cli import streams
-from fanin.cli.lines import console_on, line, say
-from fanin.cli.text import printable, shortened, span
+from fanin.cli.lines import Line, line, say
+from fanin.cli.region import Region
+from fanin.cli.text import counted, printable, shortened, span
 from fanin.cli.views.outcome import headline
 from fanin.cli.views.steps import UNENDED, StepTable, note
 
 _MOST_ROWS = 20
 _MOST_ITEM_LINES = 20
+_BAR = 40
 
 
-class LiveProgress:
+class Progress:
+    """Shows nothing but what it is told to."""
+
+    pause = 0.5
+
+    def tell(self, *lines: Line) -> None:
+        say(*lines)
+
+    def look(self, state: RunState) -> None: ...
+    def close(self, state: RunState | None) -> None: ...
+
+
+class LiveProgress(Progress):
     pause = 0.1
 
     def __init__(self, steps: StepTable) -> None:
         self._steps = steps
-        self._console = console_on(sys.stdout)
-        self._live = Live(
-            console=self._console, auto_refresh=False, transient=True, redirect_stderr=sys.stderr.isatty()
-        )
-        self._live.start()
-
-    def tell(self, *lines: Text) -> None:
-        for each in lines:
-            self._console.print(each, soft_wrap=True)
+        self._region = Region()
 
     def look(self, state: RunState) -> None:
-        rows = self._steps.lines(state, max(min(self._console.height - 5, _MOST_ROWS), 2))
-        lines = [headline(state), *rows]
-        if reason := _hindrance(state):
-            lines.append(line((reason, "yellow")))
-        for each in lines:
-            each.no_wrap, each.overflow = True, "ellipsis"
-        bar = ProgressBar(len(state.steps), _steps_ended(state), width=60, complete_style="cyan")
-        self._live.update(Group(lines[0], bar, line(), *lines[1:]), refresh=True)
+        rows = self._steps.lines(state, max(min(self._region.height - 4, _MOST_ROWS), 2))
+        hindrance = [line((reason, "yellow"))] if (reason := _hindrance(state)) else []
+        self._region.draw([headline(state), _bar(state), *hindrance, *rows])
 
     def close(self, state: RunState | None) -> None:
-        self._live.stop()
+        self._region.close()
         if state and len(state.steps) <= _MOST_ROWS:
-            say(*self._steps.lines(state, 2 * _MOST_ROWS))
+            say(line(), *self._steps.lines(state, 2 * _MOST_ROWS))
 
 
-class PlainProgress:
-    pause = 0.5
-
+class PlainProgress(Progress):
     def __init__(self, steps: StepTable, began: datetime) -> None:
         self._steps = steps
         self._began = began
         self._started: dict[str, datetime] = {}
-        self._notes: dict[str | None, str] = {}
+        self._told: dict[str | None, tuple[str, datetime]] = {}
         self._item_lines = 0
         self._unwritten: list[str] = []
 
-    def tell(self, *lines: Text) -> None:
+    def tell(self, *lines: Line) -> None:
         self.flush()
         say(*lines)
 
     def hear(self, change: Transition) -> None:
         """Items are told of only where they go wrong, and then only the first few."""
-        if change.step is None or change.at < self._began or change.status is StepStatus.PENDING:
-            return
-        name = f"{change.step} (undo)" if change.undo else change.step
         if change.item is not None:
             self._item_lines += bool(change.error)
             if not change.error or self._item_lines > _MOST_ITEM_LINES:
                 return
-            name = f"{name}[{change.item}]"
-        notes = [f"attempt {change.attempt}" if change.attempt > 1 else None]
+        if change.step is None or change.at < self._began or change.status is StepStatus.PENDING:
+            return
+        name = change.step if change.item is None else f"{change.step}[{change.item}]"
+        name = f"{name} (undo)" if change.undo else name
+        notes = []
         if change.status in UNENDED:
             self._started.setdefault(name, change.at)
         elif started := self._started.pop(name, None):
-            notes.insert(0, span((change.at - started).total_seconds()))
-        notes.append(None if change.items is None else f"{change.items:,} items")
-        notes += change.reason, shortened(str(change.error or ""), 200)
-        self._add(change.at, change.status, name, "; ".join(filter(None, notes)))
+            notes.append(span((change.at - started).total_seconds()))
+        if change.attempt > 1:
+            notes.append(f"attempt {change.attempt}")
+        if change.items is not None:
+            notes.append(counted(change.items, "item"))
+        if change.reason:
+            notes.append(change.reason)
+        if change.error:
+            notes.append(shortened(str(change.error), 200))
+        self._add(change.at, change.status, name, "; ".join(notes))
 
     def look(self, state: RunState) -> None:
         """Tell what no transition does: how far a map is, and what a step waits for."""
-        at_hand = list(islice((step for step in self._steps.at_hand(state) if note(step)), _MOST_ROWS))
-        now, before = datetime.now().astimezone(), self._notes
-        self._notes = {step.name: note(step) for step in at_hand}
-        for step in at_hand:
-            if (said := self._notes[step.name]) != before.get(step.name) and "waiting for a slot" not in said:
-                self._add(now, step.status, step.name, said)
+        for step in islice(self._steps.at_hand(state), 5 * _MOST_ROWS):
+            if (said := note(step)) and "waiting for a slot" not in said:
+                self._add_if_new(step.name, step.status, step.name, said)
         if reason := _hindrance(state):
-            self._notes[None] = reason
-            if reason != before.get(None):
-                self._add(now, state.status, state.workflow, reason)
+            self._add_if_new(None, state.status, state.workflow, reason)
         self.flush()
 
     def flush(self) -> None:
@@ -106,8 +101,15 @@ class PlainProgress:
     def close(self, state: RunState | None) -> None:
         self.flush()
 
+    def _add_if_new(self, key: str | None, status: str, name: str, said: str) -> None:
+        """The longer a run lasts, the less often, so that a map of an hour does not fill a log."""
+        now, (before, at) = datetime.now(UTC), self._told.get(key, ("", self._began))
+        if said != before and (not before or (now - at) * 5 > now - self._began or (now - at).seconds >= 60):
+            self._told[key] = said, now
+            self._add(now, status, name, said)
+
     def _add(self, at: datetime, status: str, name: str, said: str) -> None:
-        text = f"{(at - self._began).total_seconds():7.2f}s  {status:<9}  {name}  {said}"
+        text = f"{(at - self._began).total_seconds():7.2f}s  {status!s:<9}  {name}  {said}"
         self._unwritten.append(printable(text.rstrip()) + "\n")
 
 
@@ -116,10 +118,13 @@ def _hindrance(state: RunState) -> str | None:
     return reason if (reason := state.reason) and not reason.startswith('"') else None
 
 
-def _steps_ended(state: RunState) -> float:
+def _bar(state: RunState) -> Line:
     """A map under way counts for the share of its items that have ended."""
     ended: float = sum(count for status, count in state.counts.items() if status not in UNENDED)
     for name in state.active_steps[:_MOST_ROWS]:
         if counts := state.steps[name].item_counts:
             ended += sum(count for status, count in counts.items() if status not in UNENDED) / sum(counts.values())
-    return ended
+    share = ended / len(state.steps)
+    full, empty = ("━", "─") if sys.stdout.encoding.lower().startswith("utf") else ("#", "-")
+    filled = int(share * _BAR)
+    return line((full * filled, "cyan"), (empty * (_BAR - filled), "dim"), f" {int(share * 100)}%")

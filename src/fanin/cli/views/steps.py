@@ -4,15 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from rich.text import Text
-
 from fanin import RunState, StepState, StepStatus
-from fanin.cli.lines import Part, line, status_part, table
+from fanin.cli.lines import Line, Part, line, status_part, table
 from fanin.cli.text import counted, listed, shortened, since, span, tally
 
 UNENDED = (StepStatus.PENDING, StepStatus.RUNNING, StepStatus.WAITING)
 _NOTABLE = (StepStatus.FAILED, StepStatus.WAITING, StepStatus.RUNNING)
 _MOST_ITEMS = 5
+_HALF_NAME = 18
 
 
 class StepTable:
@@ -20,10 +19,15 @@ class StepTable:
 
     def __init__(self, state: RunState) -> None:
         self._sources: dict[str, list[str]] = defaultdict(list)
-        for edge in state.graph().edges:
+        graph = state.graph()
+        self._signals = [node.name for node in graph.nodes if node.kind == "wait"]
+        for edge in graph.edges:
             self._sources[edge.target].append(edge.source)
 
-    def lines(self, state: RunState, most: int | None, *, timed: bool = False) -> list[Text]:
+    def awaiting_signals(self, state: RunState) -> list[StepState]:
+        return [step for name in self._signals if (step := state.steps[name]).status is StepStatus.WAITING]
+
+    def lines(self, state: RunState, most: int | None, *, timed: bool = False) -> list[Line]:
         """At most this many lines. `timed` adds a header, and each step's attempts and start."""
         steps = state.steps
         whole = most is None or len(steps) <= most
@@ -93,7 +97,7 @@ def note(step: StepState) -> str:
     return "; ".join(notes)
 
 
-def timeline(state: RunState, steps: Iterable[StepState]) -> list[Text]:
+def timeline(state: RunState, steps: Iterable[StepState]) -> list[Line]:
     created = state.created_at
 
     def row(step: StepState) -> list[Part]:
@@ -105,7 +109,10 @@ def timeline(state: RunState, steps: Iterable[StepState]) -> list[Text]:
 
 def _brief_row(step: StepState) -> list[Part]:
     notes = (f"attempt {step.attempts}" if step.attempts > 1 else "", note(step))
-    return [_label(step), status_part(step.status), _time(step), ("; ".join(filter(None, notes)), "dim")]
+    name = _label(step)
+    if len(name) > 2 * _HALF_NAME + 3:
+        name = f"{name[:_HALF_NAME]}...{name[-_HALF_NAME:]}"  # Names often differ only at their end.
+    return [name, status_part(step.status), _time(step), ("; ".join(filter(None, notes)), "dim")]
 
 
 def _label(step: StepState) -> str:
