@@ -3,6 +3,7 @@
 import signal
 import sys
 import traceback
+from itertools import groupby
 from time import monotonic
 from typing import Annotated, Literal
 
@@ -73,8 +74,8 @@ def measure(
             for row in tables.rows_of(result):
                 print("  ", *filter(None, row), sep="  ", file=sys.stderr)
 
-    for suite in dict.fromkeys(result.suite for result in session.results):
-        print(f"\n## {suite}\n\n{tables.suite_tables(suite, session.results)}")
+    for suite, results in groupby(session.results, lambda result: result.suite):
+        print(f"\n## {suite}\n\n{tables.of(list(results))}")
     print(f"\nTook {monotonic() - began:.0f} s.", "" if profile else f"Results are kept in {RESULTS}.")
     sys.exit(int(any(result.problem.startswith(FAILED) for result in session.results)))
 

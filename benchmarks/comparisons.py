@@ -57,7 +57,7 @@ CASES = [
     _real("suspend", "Steps that sleep 1 ms", Trial("diamonds", 1000, body="suspend"), 50, ALL),
     _real("def", "Plain `def` steps", Trial("diamonds", 1000, body="def"), 50, ALL),
     _real("1kb", "Results of 1 KB", Trial("diamonds", 1000, result_bytes=1000), 50, DURABLE),
-    _real("1mb", "Results of 1 MB", Trial("diamonds", 12, result_bytes=1_000_000), 6, DURABLE),
+    _real("1mb", "Results of 1 MB", Trial("diamonds", 25, result_bytes=1_000_000), 12, DURABLE),
     _real("apart", "A client and two worker processes", Trial("diamonds", 1000, layout="apart"), 50, DURABLE),
     _real("queue", "A step on another queue", Trial("diamonds", 1000, layout="queue"), 40, DURABLE),
     _real("far", "Store 1 ms away", Trial("diamonds", 1000), 40, SERVERS, "far"),
@@ -81,7 +81,8 @@ def candidates(engine: str, case: Case) -> list[dict[str, Any]]:
         case "bullmq":
             return [{"concurrency": 100}, {"concurrency": 300, "pipeline": True}]
         case "dbos":
-            few, many = {"concurrency": 8, "threads": 1}, {"concurrency": 32, "threads": 8}
+            few: dict[str, Any] = {"concurrency": 8, "threads": 1}
+            many: dict[str, Any] = {"concurrency": 32, "threads": 8}
             if trial.layout != "together":
                 few, many = {"concurrency": 16, "threads": 2, "poll": 0.01}, many | {"poll": 0.05}
             return [{"uvloop": True, **settings} for settings in ([few] if serial else [few, many])]
@@ -104,8 +105,7 @@ def compare(
 
     def time_once(samples: Samples, settings: dict[str, Any]) -> Timing:
         with stores.empty(store, case.condition) as place:
-            changes = {"size": samples.size, "settings": settings, "profile": profile and samples is fanin}
-            trial = replace(case.trial, url=place.url, **changes)
+            trial = replace(case.trial, url=place.url, size=samples.size, settings=settings, profile=profile)
             return time_trial(samples.engine, trial, place.folder, place.variables)
 
     commits = []

@@ -52,7 +52,7 @@ def versions() -> dict[str, str]:
 
 @cache
 def _install_for_python() -> None:
-    pip = [_PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--upgrade"]
+    pip: list[str | Path] = [_PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--upgrade"]
     _install("DBOS and Dask", [sys.executable, "-m", "venv", PEERS], [*pip, "dbos", "dask", "uvloop"])
 
 

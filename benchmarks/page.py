@@ -11,13 +11,18 @@ from benchmarks.results import Result, Session
 
 SUITES = ("headline", "real", "scale", "features")
 CHART = "images/performance.svg"
+_LOAD = "load"
+"""This case has a heading of its own."""
 _BLOCK = re.compile(r"(?s)(<!-- results: (\w+) -->\n).*?(<!-- end -->)")
 
 
 def rewrite(results: Sequence[Result], sessions: Sequence[Session], docs: Path = ROOT / "docs") -> None:
-    blocks = {suite: tables.suite_tables(suite, results) or "Not measured." for suite in SUITES}
+    groups: dict[str, list[Result]] = {name: [] for name in (*SUITES, _LOAD)}
+    for result in results:
+        groups[_LOAD if result.case == _LOAD else result.suite].append(result)
+    blocks = {name: tables.of(group) or "Not measured." for name, group in groups.items()}
     blocks |= {"machine": _machine(sessions), "losses": _losses(results), "chart": ""}
-    if headline := [result for result in results if result.suite == "headline" and result.comparison]:
+    if headline := [result for result in groups["headline"] if result.comparison]:
         (docs / CHART).parent.mkdir(exist_ok=True)
         (docs / CHART).write_text(draw(headline), encoding="utf-8")
         blocks["chart"] = f"![Bars of the headline figures, which the next table lists]({CHART})"

@@ -27,7 +27,7 @@ def rows_of(result: Result) -> list[Row]:
         return [_figure_row(figure, store) for figure in result.figures]
     commits = number(comparison.commits_per_step) if comparison.commits_per_step else ""
     start = [comparison.title, store, _amount(comparison.fanin.median, comparison.unit), commits]
-    rows = []
+    rows: list[Row] = []
     for peer in comparison.peers:
         ratio, target = comparison.ratio(peer), None if rows else comparison.target
         figure = _amount(peer.median, comparison.unit)
@@ -36,23 +36,18 @@ def rows_of(result: Result) -> list[Row]:
     return rows or [[*start, *[""] * 5]]
 
 
-def suite_tables(suite: str, results: Sequence[Result]) -> str:
-    """Its comparisons, and then its figures of fanin alone. Features are listed farthest from their need first."""
-    results = [result for result in results if result.suite == suite]
+def of(results: Sequence[Result]) -> str:
+    """The comparisons, then the figures of fanin alone. Features are listed farthest from their need first."""
     compared = [row for result in results if result.comparison for row in rows_of(result)]
     figures = [(figure, stores.TITLES[result.store]) for result in results for figure in result.figures]
-    if suite == "features":
+    if all(result.suite == "features" for result in results):
         figures.sort(key=lambda pair: pair[0].distance or 0, reverse=True)
     parts = (
         table(COMPARISON_HEAD, compared),
         table(FIGURE_HEAD, [_figure_row(*pair) for pair in figures]),
-        "\n".join(f"- {problem_line(result)}" for result in results if result.problem),
+        "\n".join(f"- `{result.case}` on {result.store} {result.problem}" for result in results if result.problem),
     )
     return "\n\n".join(filter(None, parts))
-
-
-def problem_line(result: Result) -> str:
-    return f"`{result.case}` on {result.store} {result.problem}"
 
 
 def table(head: Row, rows: list[Row]) -> str:

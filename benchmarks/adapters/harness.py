@@ -33,8 +33,9 @@ class Body:
     """What a step does, on every engine: it reads its dependencies' results, enters the ledger and gives a result."""
 
     def __init__(self, trial: Trial) -> None:
-        # Random text, so that no store gains by compressing it.
-        self._text = base64.b64encode(random.randbytes(trial.result_bytes)).decode()[: trial.result_bytes]
+        # Random text, so that no store gains by compressing it, and the same in each process.
+        noise = random.Random(1).randbytes(trial.result_bytes)
+        self._text = base64.b64encode(noise).decode()[: trial.result_bytes]
         self.suspends = trial.body == "suspend"
 
     def finish(self, run: int, step: str, inputs: Sequence[object], began: int = 0) -> object:

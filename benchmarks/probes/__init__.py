@@ -1,5 +1,6 @@
 """The cases that measure fanin alone. Each is an async generator of figures, run in a process of its own."""
 
+import shutil
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ import msgspec
 
 from benchmarks.probes import api, commands, features, footprint, growth, history, large_runs, load, pages, spreading
 from benchmarks.probes.site import Site
-from benchmarks.processes import child, output_of
+from benchmarks.processes import Unavailable, child, output_of
 from benchmarks.results import Figure
 from benchmarks.stores import DURABLE, Stores
 
@@ -25,6 +26,8 @@ class Probe:
     stores: tuple[str, ...] = DURABLE
     shares_history: bool = False
     """Whether it uses the store of a million runs, which is filled only once."""
+    program: str = ""
+    """One that it needs on the PATH, by the name of Debian's package."""
 
 
 _NONE = ("none",)
@@ -52,12 +55,14 @@ PROBES = [
     Probe("features", "start-up", commands.start_up, _NONE, _NONE),
     Probe("features", "commands", commands.each_command, shares_history=True),
     Probe("features", "api", api.routes, shares_history=True),
-    Probe("features", "pages", pages.drawing, shares_history=True),
+    Probe("features", "pages", pages.drawing, shares_history=True, program="chromium"),
 ]
 
 
 def measure(probe: Probe, store: str, stores: Stores, *, scale: float, profile: bool) -> Iterator[Figure]:
     """A probe that fails gives the figures that it had, and then raises."""
+    if probe.program and not shutil.which(probe.program):
+        raise Unavailable(f"{probe.program} is not installed. On Debian, run: apt-get install {probe.program}")
     with stores.empty(store) as place:
         url = stores.shared(store).url if probe.shares_history else place.url
         site = Site(url, str(place.folder), scale, profile)

@@ -18,7 +18,7 @@ ALLOWANCE = 2
 
 
 async def _beside(site: Site, title: str, work: Work, plain: Work, *, bulk: int = 5000) -> AsyncIterator[Figure]:
-    for size, times in ((1, 15), (site.size(bulk), 1)):
+    for size, times in ((1, 15), (site.size(bulk), 3)):
         needed = ALLOWANCE * await median_ms(partial(plain, size), times)
         yield Figure(f"{title}: {size:,}", await median_ms(partial(work, size), times), "ms", at_most=needed)
 

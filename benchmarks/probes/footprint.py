@@ -55,7 +55,7 @@ async def backlog(site: Site) -> AsyncIterator[Figure]:
 
 
 async def parked(site: Site) -> AsyncIterator[Figure]:
-    """Half wait for a timer and half for a signal."""
+    """Half wait for a timer and half for a signal. A first burst brings the allocator to its working size."""
     size = site.size(100_000)
 
     async def all_taken() -> bool:
@@ -68,7 +68,7 @@ async def parked(site: Site) -> AsyncIterator[Figure]:
 
     with workers(site.url, _definitions) as [worker]:
         async with Engine(site.url, worker=False) as client:
-            await park(site.size(4000))
+            await park(site.size(20_000))
             before = _memory(worker)
             await park(size)
             yield Figure(f"Worker with {size:,} runs parked: CPU", await _idle_percent(worker), "%", at_most=1)

@@ -20,6 +20,8 @@ class Sample(NamedTuple):
     title: str
     id: str
     last_step: str
+    size: int
+    """Its steps, or the items of its map."""
     large: bool = True
 
 
@@ -57,9 +59,9 @@ async def stock(site: Site, steps: int) -> Stock:
         failed = [(await run.wait()).id for run in await engine.start_many(failing, [None] * TIMES)]
     return Stock(
         stored,
-        Sample("4 steps", diamond, "final", large=False),
-        Sample(f"{len(graph):,} steps", layers.name, next(reversed(graph))),
-        Sample(f"a map of {items:,}", f"map-{items}", "double"),
+        Sample("4 steps", diamond, "final", 4, large=False),
+        Sample(f"{len(graph):,} steps", layers.name, next(reversed(graph)), len(graph)),
+        Sample(f"a map of {items:,}", f"map-{items}", "double", items),
         parked[:TIMES],
         parked[TIMES:],
         failed,
