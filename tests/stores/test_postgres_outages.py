@@ -8,7 +8,7 @@ import asyncpg
 import pytest
 
 from fanin.errors import StoreUnavailable
-from fanin.stores.batch import Claim, Message
+from fanin.stores.batch import Claim, Message, Write
 from fanin.stores.postgres import PostgresStore, subscription
 from fanin.stores.postgres import store as store_module
 from tests.support.batches import LANE, Sender, eventually, ids, mail_data, new_run, row, stored
@@ -59,6 +59,15 @@ async def test_commits_and_listening_outlive_a_crash(opened, tmp_path):
         assert await heard.get() is None
         assert mail_data(await worker.repeat()) == [b"mail"]
         assert await heard.get() == "back"
+
+
+async def test_a_worker_whose_confirmed_commit_was_lost_is_evicted(store, worker, admin):
+    await worker.own("r")
+    await worker.commit(writes=[Write("r", 1, b"lost")])
+    await admin.execute("DELETE FROM chunks WHERE position = 1; UPDATE receipts SET number = number - 1")
+    assert not (await worker.commit(writes=[Write("r", 2, b"past the gap")])).applied
+    run = await stored(store, "r")
+    assert (run.chunks, run.row.owner, await store.workers()) == ([b"first"], None, [])
 
 
 async def test_a_lost_reply_is_repeated_and_not_applied_twice(distant, proxy):

@@ -160,6 +160,7 @@ class Batch(Struct):
     has one batch in flight and numbers them upward. If `number` is that of its last applied batch, nothing is
     applied and the reply repeats that batch's decisions. A lower number, from a copy that was held up on its way,
     is not applied. A batch that changed nothing need not be remembered, unless such a copy of it may yet arrive.
+    A server that has lost a batch which it had confirmed, as in a failover, evicts the worker at its next one.
 
     A client's batch has no `worker`, and only puts, foreign writes, runs that are not owned, messages and notices.
     """

@@ -39,6 +39,7 @@ class PostgresStore:
         self._connections = Connections(url)
         self._subscriptions: list[asyncio.Task[None]] = []
         self._unanswered: set[str] = set()
+        self._confirmed: dict[str | None, int | None] = {}
 
     async def open(self, *, create: bool = True) -> None:
         prepare = partial(schema.prepare, namespace=self._namespace, where=self._connections.where, create=create)
@@ -62,12 +63,14 @@ class PostgresStore:
     async def commit(self, batch: Batch) -> Reply:
         # A try that got no answer may still be on its way. Its repeat has to leave a receipt even if it changes
         # nothing, or the first could go on to claim runs that the worker never hears of.
-        arguments = wire.arguments(batch, remember=batch.worker in self._unanswered)
+        arguments = wire.arguments(
+            batch, confirmed=self._confirmed.get(batch.worker), remember=batch.worker in self._unanswered
+        )
         if batch.worker is not None:
             self._unanswered.add(batch.worker)
         [result] = await self._call("apply_batch", *arguments, keeps_names=True)
         self._unanswered.discard(batch.worker)
-        *_, taken, claimed, _, _, parts = result
+        self._confirmed[batch.worker], *_, taken, claimed, _, _, parts = result
         if parts is None:
             parts = await _follow_up(self._call("worker_parts", batch.worker, claimed, taken))
         return wire.reply(result, parts)

@@ -11,8 +11,8 @@ from fanin.stores.postgres.aliases import Prose
 type Row = Sequence[Any]
 
 
-def arguments(batch: Batch, *, remember: bool) -> tuple[Any, ...]:
-    """With `remember`, the batch gets a receipt even if it changes nothing."""
+def arguments(batch: Batch, *, confirmed: int | None, remember: bool) -> tuple[Any, ...]:
+    """`confirmed` is the last receipt that the worker saw. With `remember`, even a batch of no effect gets one."""
     foreign, reads, chunks, leaves = [], [], [], []
     for write in batch.writes:
         if write.foreign:
@@ -29,6 +29,7 @@ def arguments(batch: Batch, *, remember: bool) -> tuple[Any, ...]:
         batch.now,
         batch.worker,
         batch.number,
+        confirmed,
         batch.idle,
         remember,
         batch.guard and astuple(batch.guard),
@@ -55,7 +56,7 @@ def _tuples(structs: list[Any]) -> list[tuple[Any, ...]] | None:
 
 
 def reply(result: Row, parts: Iterable[Row]) -> Reply:
-    applied, refused, existing, undelivered, granted, permit_in, full, _, _, next_wake, revoked, _ = result
+    _, applied, refused, existing, undelivered, granted, permit_in, full, _, _, next_wake, revoked, _ = result
     answer = Reply(
         applied=applied,
         refused=refused or [],

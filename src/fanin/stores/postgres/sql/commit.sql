@@ -25,13 +25,13 @@ END $$;
 -- An empty list is passed as NULL. `parts` is NULL if it is too large, and is then read with worker_parts(): the
 -- server sends a reply before it commits, so a stopped client would keep its locks if the reply filled the socket.
 CREATE OR REPLACE FUNCTION apply_batch(
-    _now float8, _worker text, _number bigint, _idle bigint, _remember boolean, _guard entry, _puts entry[],
-    _foreign foreign_write[], _reads mail_read[], _chunks chunk[], _leaves leave[], _creates new_run[],
+    _now float8, _worker text, _number bigint, _confirmed bigint, _idle bigint, _remember boolean, _guard entry,
+    _puts entry[], _foreign foreign_write[], _reads mail_read[], _chunks chunk[], _leaves leave[], _creates new_run[],
     _messages message[], _offers offer[], _withdrawn text[], _settled text[], _freed permit[], _asks ask[],
     _take take, _claim claim, _notices text[],
-    OUT applied boolean, OUT refused text[], OUT existing text[], OUT undelivered int[], OUT granted text[],
-    OUT permit_in float8, OUT full_keys text[], OUT taken text[], OUT claimed text[], OUT next_wake float8,
-    OUT revoked text[], OUT parts part[]
+    OUT receipt bigint, OUT applied boolean, OUT refused text[], OUT existing text[], OUT undelivered int[],
+    OUT granted text[], OUT permit_in float8, OUT full_keys text[], OUT taken text[], OUT claimed text[],
+    OUT next_wake float8, OUT revoked text[], OUT parts part[]
 ) LANGUAGE plpgsql :entry_point AS $$
 #variable_conflict use_variable
 DECLARE
@@ -46,6 +46,12 @@ BEGIN
         SELECT * INTO _last FROM receipts r WHERE r.worker = _worker;
         -- A lower number is a try that was given up, and has arrived late.
         IF NOT FOUND OR _number < _last.number THEN
+            RETURN;
+        END IF;
+        receipt := _last.number;
+        -- A failover or a restore has lost commits that the worker was told of. To go on would leave gaps in journals.
+        IF coalesce(receipt, -1) < _confirmed THEN
+            PERFORM evict(_worker, NULL);
             RETURN;
         END IF;
     END IF;
@@ -144,6 +150,7 @@ BEGIN
                 refused = refused, existing = existing, undelivered = undelivered, granted = granted,
                 permit_in = permit_in, full_keys = full_keys, taken = taken, claimed = claimed
             WHERE r.worker = _worker;
+            receipt := _number;
         END IF;
     END IF;
 
