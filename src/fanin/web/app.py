@@ -14,7 +14,7 @@ from starlette.routing import compile_path
 from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
 
-from fanin import FaninError
+from fanin import FaninError, InvalidInput
 from fanin.web import reads, streams, writes
 from fanin.web.calls import Call
 from fanin.web.connection import Connection
@@ -67,6 +67,8 @@ _HEADERS = [
 
 class Dashboard:
     def __init__(self, connection: Connection, guard: Guard, max_body: int | None = None) -> None:
+        if max_body is not None and not (type(max_body) is int and max_body > 0):
+            raise InvalidInput(f"max_body must be a number of bytes above 0, not {max_body!r}.")
         self._connection = connection
         self._guard = guard
         self._max_body = max_body or MAX_BODY

@@ -57,6 +57,8 @@ def _kind(step: StepState) -> str:
 
 
 def _sentence(step: StepState, kind: str) -> str:
+    if kind == "signal":
+        return str(step.reason)
     acting = _acting(step)
     subject = f'the undo of "{step.name}"' if acting.kind == "undo" else f'"{acting.name}"'
     cause = (

@@ -71,6 +71,7 @@ class Overview:
                 except (StoreError, UnknownRun) as error:
                     # One damaged run must not hide the others.
                     row["holdup"] = {"kind": "worker", "step": None, "since": row["created_at"], "reason": str(error)}
+        await self._mark_slow([row for row in rows if row["holdup"] and row["holdup"]["kind"] == "running"])
         return rows
 
     async def _find_attention(self) -> dict[str, Any]:
@@ -81,7 +82,6 @@ class Overview:
             groups[run.workflow, run.worker is None, run.wake_at is None].append(run)
         chosen = islice(filter(None, chain.from_iterable(zip_longest(*groups.values()))), _RUNNING_READ)
         running = [row for row in await self.explained(chosen) if row["holdup"]]
-        await self._mark_slow(running)
         running.sort(key=lambda row: (URGENCY.index(row["holdup"]["kind"]), row["holdup"]["since"]))
         earliest = datetime.now(UTC) - _FAILED_WITHIN
         failed = await self._engine.list_runs(status="failed", limit=_FAILED_SHOWN)
@@ -92,10 +92,10 @@ class Overview:
 
     async def _mark_slow(self, rows: list[dict[str, Any]]) -> None:
         """A step that hangs looks like one that works, but for how long whole runs of its workflow usually take."""
-        workflows = {info.name: info for info in await self._engine.workflows()}
+        workflows = {info.name: info for info in await self._engine.workflows()} if rows else {}
         for row in rows:
             holdup, info = row["holdup"], workflows.get(row["workflow"])
-            if holdup["kind"] == "running" and info and (usual := await self._durations_of(info)):
+            if info and (usual := await self._durations_of(info)):
                 taken = (datetime.now(UTC) - datetime.fromisoformat(holdup["since"])).total_seconds()
                 if taken > max(SLOW_AFTER, _SLOW_FACTOR * usual["p95"]):
                     holdup |= {"kind": "slow", "reason": f"{holdup['reason']}, far longer than whole runs usually take"}

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fanin import FaninError, InvalidInput, RunConflict, StoreError, StoreUnavailable, UnknownRun, UnknownWorkflow
+from fanin import FaninError, RunConflict, StoreError, StoreUnavailable, UnknownRun, UnknownWorkflow
 
-_KINDS: list[tuple[type[FaninError], int, str]] = [
-    (UnknownRun, 404, "unknown_run"),
-    (UnknownWorkflow, 404, "unknown_workflow"),
-    (RunConflict, 409, "conflict"),
-    (StoreUnavailable, 503, "store_unavailable"),
-    (StoreError, 502, "store_error"),
-    (InvalidInput, 400, "invalid"),
+_KINDS: list[tuple[type[FaninError], int, str, str | None]] = [
+    (UnknownRun, 404, "unknown_run", "id"),
+    (UnknownWorkflow, 404, "unknown_workflow", "workflow"),
+    (RunConflict, 409, "conflict", "id"),
+    (StoreUnavailable, 503, "store_unavailable", None),
+    (StoreError, 502, "store_error", None),
+    (FaninError, 400, "invalid", None),
 ]
 
 
@@ -31,5 +31,5 @@ def invalid(field: str, message: str) -> Problem:
 
 
 def problem_of(error: FaninError) -> Problem:
-    status, code = next(((status, code) for kind, status, code in _KINDS if isinstance(error, kind)), (400, "invalid"))
-    return Problem(status, code, str(error), "workflow" if isinstance(error, UnknownWorkflow) else None)
+    _, status, code, field = next(kind for kind in _KINDS if isinstance(error, kind[0]))
+    return Problem(status, code, str(error), field)

@@ -65,11 +65,11 @@ async def previews(call: Call) -> Any:
 
 
 async def run_input(call: Call) -> Any:
-    return (await call.state()).input
+    return (await call.state()).to_dict()["input"]
 
 
 async def payload(call: Call) -> Any:
-    return (await call.state(fresh=True)).payload
+    return (await call.state(fresh=True)).to_dict()["payload"]
 
 
 async def step(call: Call) -> Any:

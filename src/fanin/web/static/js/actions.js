@@ -98,7 +98,7 @@ export async function signal({ id, workflow }, chosen) {
     title: "Send a signal",
     about: ["The value becomes the result of the waiting step in ", h("code", id), ". Only the first signal counts."],
     verb: "Send",
-    fields: [field("Signal", choice), field("Value", value, "JSON.")],
+    fields: [field("Signal", choice), field("Value", value, "JSON, of the type that the step waits for.")],
     submit: ({ name, value }) => post(runPath(id, "/signal"), { name }, { value }).then(() => "The signal is sent."),
   });
 }

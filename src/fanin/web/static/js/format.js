@@ -5,6 +5,9 @@ import { h } from "./dom.js";
 const NUMBER = new Intl.NumberFormat("en");
 const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
+// Only the engine's own words match: an error that it quotes may hold a time too.
+const DUE = /^((?:(?! raised ).)*?) (at|until) (\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d) UTC(.*)$/s;
+const UNITS = Object.entries({ d: 86_400, h: 3600, min: 60, s: 1 });
 
 export const count = NUMBER.format;
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
@@ -31,16 +34,16 @@ export function duration(total) {
 /** "3 min ago" or "in 2 h", with the exact time on hover. */
 export function when(iso) {
   const ahead = seconds(iso) - seconds();
-  const span = duration(Math.round(Math.abs(ahead))).split(" ", 2).join(" ").replace(".0", "");
+  const [unit, size] = UNITS.find(([, size]) => Math.abs(ahead) >= 1.5 * size) ?? UNITS.at(-1);
+  const span = `${count(Math.round(Math.abs(ahead) / size))} ${unit}`;
   const text = Math.abs(ahead) < 1 ? "just now" : ahead > 0 ? `in ${span}` : `${span} ago`;
   return h("time", { datetime: iso, title: MOMENT.format(new Date(iso)) }, text);
 }
 
 /** The engine's sentences hold times in UTC. These become times from now, which need no arithmetic. */
 export function sentence(text) {
-  const parts = capital(text).split(/(?:at|until) (\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z| UTC|\+00:00))/);
-  return parts.map((part, index) => {
-    if (index % 2 === 0) return part;
-    return ["(due ", when(part.replace(" UTC", "Z").replace(" ", "T")), ")"];
-  });
+  const [, before, word, day, time, after] = text.match(DUE) ?? [];
+  if (!word || Number.isNaN(seconds(`${day}T${time}Z`))) return capital(text);
+  const lead = word === "at" ? " " : before.includes("signal") ? ", and gives up " : ", and wakes ";
+  return [capital(before), lead, when(`${day}T${time}Z`), after];
 }

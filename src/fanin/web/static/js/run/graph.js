@@ -11,8 +11,11 @@ import { Viewport } from "./viewport.js";
 const MOST_STEPS = 3000;
 const MOST_EDGES = 12_000;
 const FEW = 30;
-const ROOMY = { width: 168, height: 50, gapX: 70, gapY: 22, letters: 17 };
-const COMPACT = { width: 230, height: 28, gapX: 150, gapY: 8, letters: 26 };
+const ROOMY = { roomy: true, height: 50, gapX: 76, gapY: 26, fewestLetters: 13, mostLetters: 22 };
+const COMPACT = { roomy: false, height: 28, gapX: 110, gapY: 8, fewestLetters: 8, mostLetters: 40 };
+const TURN = 26;
+const LETTER = 7.3;
+const ITEM_COUNT = "done 9,999 items".length;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export class GraphView {
@@ -42,8 +45,10 @@ export class GraphView {
       Object.assign(node, { step, query });
     }
     if (this.#chosen !== chosen || this.#path !== run.critical_path) this.#mark(chosen, run.critical_path);
-    if (this.#asked !== query.step && this.#nodes.has(query.step)) this.#viewport.reveal(this.#nodes.get(query.step).centre);
-    this.#asked = query.step;
+    // The view stays still while steps come and go, and moves only for the user or for a failure.
+    const asked = this.#nodes.get(query.step ?? run.failed_step);
+    if (asked && asked !== this.#asked) this.#viewport.reveal(asked.centre);
+    this.#asked = asked;
   }
 
   #build(graph) {
@@ -55,7 +60,7 @@ export class GraphView {
       this.element.replaceChildren(card("Graph", counts, empty(`Graphs are drawn up to ${limits}. The timeline has every step.`)));
       return;
     }
-    const size = (this.#size = nodes.length > FEW ? COMPACT : ROOMY);
+    const size = (this.#size = sizeOf(nodes));
     const layout = layOut(graph, size);
     for (const { id, kind } of nodes) {
       const centre = layout.centres.get(id);
@@ -65,7 +70,7 @@ export class GraphView {
     this.#edges = edges.map((edge, number) => {
       const end = (id, side) => ({ x: layout.centres.get(id).x + (side * size.width) / 2, y: layout.centres.get(id).y });
       const points = [end(edge.from, 1), ...layout.routes[number], end(edge.to, -1)];
-      return { ...edge, element: line(edge, points, size) };
+      return { ...edge, element: line(edge, points) };
     });
     this.#viewport.element.classList.toggle("crowded", edges.length > FEW);
     this.#viewport.world.replaceChildren(
@@ -74,11 +79,12 @@ export class GraphView {
     );
     this.element.replaceChildren(card("Graph", [counts, this.#viewport.controls], this.#viewport.element));
     this.#viewport.hold(layout);
+    // A few steps are better read a part at a time than seen from afar.
+    if (size.roomy) this.#viewport.reveal(layout.centres.get(this.#view.chosen) ?? layout.centres.get(nodes[0].id));
   }
 
   #paint({ id, kind, link }, step) {
-    const { width, height, letters } = this.#size;
-    const roomy = this.#size === ROOMY;
+    const { width, height, letters, roomy } = this.#size;
     const items = !roomy && step.items ? ` ×${count(total(step.items))}` : "";
     link.setAttribute("class", `node ${step.status}`);
     show(
@@ -125,19 +131,32 @@ export class GraphView {
   }
 }
 
-function line({ from, to, label, optional }, points, { gapX }) {
+/** All nodes have one size, which fits the longest name, up to a point. */
+function sizeOf(nodes) {
+  const { fewestLetters, mostLetters, ...size } = nodes.length > FEW ? COMPACT : ROOMY;
+  const needs = nodes.map(({ id, kind }) => (kind === "map" ? Math.max(id.length, ITEM_COUNT) : id.length));
+  const letters = Math.min(mostLetters, Math.max(fewestLetters, ...needs));
+  return { ...size, letters, width: Math.round(letters * LETTER) + 44 };
+}
+
+function line({ from, to, label, optional }, points) {
   const curves = points.slice(1).map(({ x, y }, index) => {
     const before = points[index];
-    const pull = x > before.x ? (x - before.x) / 2 : gapX;
-    return `C${before.x + pull} ${before.y} ${x - pull} ${y} ${x} ${y}`;
+    if (x === before.x) {
+      // A turn: out of a band on the right, or into one on the left.
+      const out = x + (index ? -TURN : TURN);
+      return `C${out} ${before.y} ${out} ${y} ${x} ${y}`;
+    }
+    return `C${(before.x + x) / 2} ${before.y} ${(before.x + x) / 2} ${y} ${x} ${y}`;
   });
-  const [first, second] = points;
+  const wraps = points[0].x === points[1].x;
+  const [first, second] = points.slice(Number(wraps));
   const text = optional && label === "dependsOn" ? "optional" : label;
   return svg(
     "g.edge",
-    { class: text },
+    { class: wraps ? `${text} wraps` : text },
     svg("title", `${from} → ${to}: ${label}${optional ? ", optional" : ""}`),
-    svg("path", { d: `M${first.x} ${first.y}${curves.join("")}` }),
+    svg("path", { d: `M${points[0].x} ${points[0].y}${curves.join("")}` }),
     svg("path.head", { d: `M${points.at(-1).x} ${points.at(-1).y}l-7 -3.5v7z` }),
     svg("text", { x: (first.x + second.x) / 2, y: (first.y + second.y) / 2 - 5 }, text),
   );

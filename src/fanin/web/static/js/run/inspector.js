@@ -45,7 +45,7 @@ function description(view, step, items) {
       facts([
         ["Started", step.started_at && when(step.started_at)],
         ["Duration", timeTaken(step)],
-        ["Attempts", step.attempts],
+        ["Attempts", ["step", "item"].includes(step.kind) && step.attempts],
         ["Crashes", step.crashes],
         ["Kind", step.kind !== "step" && capital(step.kind)],
       ]),
@@ -72,7 +72,7 @@ function buttons({ run, chosen, href }, { kind, status }, resultPath) {
 }
 
 function failure(title, { type, message, traceback }) {
-  return section(title, h("p.error", h("strong", type), message && `: ${message}`), traceback && block(traceback));
+  return section(title, h("p.error", h("strong", type), message && `: ${message}`), traceback && block(traceback, "traceback"));
 }
 
 function children({ children, child_count }) {
@@ -90,7 +90,7 @@ function attempt({ started_at, finished_at, error }) {
   return h(
     "li",
     h("span.muted", clock(started_at)),
-    h("span.grow.clamp", { title: error?.message }, error && [icon("failed"), ` ${error.type}: ${error.message}`]),
+    h("span.grow", { title: error?.message }, error && [icon("failed"), ` ${error.type}: ${error.message}`]),
     h("span.muted", finished_at && between(started_at, finished_at)),
   );
 }

@@ -32,7 +32,7 @@ export function itemList(view, counts, page) {
       "li",
       icon(item.status),
       h("a.id", { href: href({ item: item.index }) }, `Item ${item.index}`),
-      h("span.grow.clamp.muted", item.error ?? item.reason ?? item.status),
+      h("span.grow.muted", item.error ?? item.reason ?? item.status),
       h("span.muted", timeTaken(item)),
     );
   function onsubmit(event) {

@@ -9,8 +9,9 @@ export function spansOf(step) {
   step.spans?.forEach(([from, to, failed], index, all) => {
     const latest = index === all.length - 1;
     const end = to ?? (latest ? step.finished_at : all[index + 1][0]);
-    const ended = latest && (to ? to === step.finished_at : true);
-    spans.push({ from: seconds(from), to: seconds(end), status: failed ? "failed" : ended ? step.status : "undone" });
+    // An earlier attempt that did not fail was cut short, or its result was given up for a rerun.
+    const status = failed ? "failed" : latest && (!to || to === step.finished_at) ? step.status : "superseded";
+    spans.push({ from: seconds(from), to: seconds(end), status });
     if (latest && to && step.status === "waiting") spans.push({ from: seconds(to), to: seconds(), status: "waiting" });
   });
   return spans;
@@ -21,11 +22,11 @@ export function timeTaken(step) {
   return step.started_at && duration(seconds(step.finished_at) - seconds(step.started_at));
 }
 
-/** "done · 1.2 s", or for a map "3 of 100 items · 1 failed". */
+/** "done · 1.2 s", or for a map "3 of 100". */
 export function caption(step) {
   const { items, status, attempts } = step;
   if (!items) return [status, attempts > 1 ? `attempt ${attempts}` : timeTaken(step)].filter(Boolean).join(" · ");
-  const all = plural(total(items), "item");
-  if (items.failed) return `${count(items.failed)} of ${all} failed`;
-  return status === "running" ? `${count(items.done ?? 0)} of ${all}` : `${status} · ${all}`;
+  const all = total(items);
+  if (items.failed) return `${count(items.failed)} of ${count(all)} failed`;
+  return status === "running" ? `${count(items.done ?? 0)} of ${count(all)}` : `${status} · ${plural(all, "item")}`;
 }

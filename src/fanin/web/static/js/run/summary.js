@@ -43,7 +43,7 @@ function callout({ run }) {
     "section.callout",
     { class: look, "aria-label": "Why" },
     icon(look),
-    h("p", h("strong", title, holdup && ` for ${between(holdup.since)}`), h("span.clamp", sentence(reason))),
+    h("p", h("strong", title, holdup && ` · ${between(holdup.since)}`), h("span.clamp", sentence(reason))),
     outdated ? action("Upgrade", () => upgrade(run), "primary") : remedy(run, "primary"),
   );
 }

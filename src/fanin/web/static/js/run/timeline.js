@@ -18,8 +18,8 @@ export function timeline(view) {
   const filters = tabs("Steps shown", [
     tab(undefined, "All", steps.size),
     ...tally(counts).map(([status, number]) => tab(status, capital(status), number)),
-    tab("critical", [h("span.diamond", "◆"), "Critical path"], critical.size),
-  ]);
+    critical.size && tab("critical", [h("span.diamond", "◆"), "Critical path"], critical.size),
+  ].filter(Boolean));
 
   const wanted = (name, step) => !query.only || (query.only === "critical" ? critical.has(name) : step.status === query.only);
   const shown = [...steps].filter(([name, step]) => wanted(name, step));
@@ -27,11 +27,13 @@ export function timeline(view) {
   const page = Math.max(1, Math.min(pages, Number.parseInt(query.page) || 1));
   const start = seconds(run.created_at);
   const scale = { start, length: Math.max(0.001, seconds(run.ended_at) - start) };
-  const rows = shown.slice((page - 1) * PAGE, page * PAGE).map(([name, step]) => row(view, name, step, scale, critical));
+  const onPage = shown.slice((page - 1) * PAGE, page * PAGE);
+  const rows = onPage.map(([name, step]) => row(view, name, step, scale, critical));
+  const letters = Math.max(...onPage.map(([name]) => name.length));
   return card(
     "Timeline",
     filters,
-    rows.length ? h("div.timeline", axis(scale), rows) : empty("No step matches."),
+    rows.length ? h("div.timeline", { vars: { letters } }, axis(scale), rows) : empty("No step matches."),
     pager(
       `Page ${count(page)} of ${count(pages)}`,
       ["Previous", page > 1 && href({ page: page - 1 })],

@@ -7,7 +7,7 @@ import { card } from "../parts.js";
 import { Loader } from "./loader.js";
 
 export const section = (title, ...body) => h("section.part", h("h3", title), body);
-export const block = (text) => h("pre", { tabindex: 0 }, text);
+export const block = (text, style) => h("pre", { class: style, tabindex: 0 }, text);
 
 /** The start of a value, and for a long one a way to get it all from `path`. */
 export function valueSection(title, { text, truncated }, path) {

@@ -5,6 +5,7 @@ import { h, svg } from "../dom.js";
 const MARGIN = 24;
 const NEAREST = 2;
 const READABLE = 0.5;
+const CLOSE = 0.9;
 const DRAG = 4;
 
 export class Viewport {
@@ -37,7 +38,8 @@ export class Viewport {
   /** Take a drawing of this size, and be no taller than it needs. */
   hold({ width, height }) {
     this.#size = { width, height };
-    const scale = Math.min(1, (this.element.clientWidth - 2 * MARGIN) / width);
+    const fitting = (this.element.clientWidth - 2 * MARGIN) / width;
+    const scale = Math.min(1, fitting < READABLE ? CLOSE : fitting);
     this.element.style.setProperty("--height", `${height * scale + 3 * MARGIN}px`);
     this.fit();
   }
@@ -52,7 +54,7 @@ export class Viewport {
     const { clientWidth, clientHeight } = this.element;
     const { scale } = this.#at;
     const inside = (position, extent) => position > MARGIN && position < extent - MARGIN;
-    if (scale < READABLE) this.#centre(x, y, 0.9);
+    if (scale < READABLE) this.#centre(x, y, CLOSE);
     else if (!inside(x * scale + this.#at.x, clientWidth) || !inside(y * scale + this.#at.y, clientHeight)) {
       this.#centre(x, y, scale);
     }
@@ -65,7 +67,13 @@ export class Viewport {
   }
 
   #centre(x, y, scale) {
-    this.#go(this.element.clientWidth / 2 - x * scale, this.element.clientHeight / 2 - y * scale, scale);
+    // As near the middle as it gets without leaving part of the frame empty.
+    const offset = (position, frame, drawing) => {
+      const spare = frame - drawing * scale;
+      return spare >= 2 * MARGIN ? spare / 2 : Math.min(MARGIN, Math.max(spare - MARGIN, frame / 2 - position * scale));
+    };
+    const { clientWidth, clientHeight } = this.element;
+    this.#go(offset(x, clientWidth, this.#size.width), offset(y, clientHeight, this.#size.height), scale);
   }
 
   #zoom(factor, aroundX = this.element.clientWidth / 2, aroundY = this.element.clientHeight / 2) {

@@ -1,0 +1,59 @@
+"""Which runs are held up, and by what."""
+
+from fanin import Engine, Retry, Step, Workflow
+from fanin.web import overview
+from tests.support.waiting import until
+from tests.web.hosting import reaching
+
+
+async def holdups_once(http, kinds):
+    """The hold-ups by run id, as soon as they are of these kinds, in this order."""
+
+    async def found():
+        running = (await http.get("api/attention")).json()["running"]
+        return [run["holdup"]["kind"] for run in running] == kinds and {run["id"]: run["holdup"] for run in running}
+
+    return await until(found, timeout=30)
+
+
+async def test_the_most_urgent_come_first_with_their_reasons(http, engine, url, namespace):
+    await engine.start("echo", id="later", delay=3600)
+    await reaching(await engine.start("limited", id="holder"), "work", "running")
+    await engine.start("limited", id="queued")
+    await engine.start("order", {"cents": 1}, id="approval")
+    await engine.start("retrying", id="retrying")
+    async with Engine(url, namespace=namespace, worker=False) as client:
+        await client.start(Workflow("unserved", [Step("step", lambda: None)]), id="orphan")
+    await (await engine.start("etl", id="failed")).wait()
+
+    holdups = await holdups_once(http, ["worker", "retry", "signal", "slot", "running", "timer"])
+    assert list(holdups) == ["orphan", "retrying", "approval", "queued", "holder", "later"]
+    assert [holdup["step"] for holdup in holdups.values()] == [None, "call", "approval", "work", "work", None]
+    assert "unserved" in holdups["orphan"]["reason"]
+    assert "the warehouse is down" in holdups["retrying"]["reason"]
+    [failed] = (await http.get("api/attention")).json()["failed"]
+    assert "the warehouse is down" in failed["reason"]
+
+
+async def test_a_step_that_takes_far_longer_than_whole_runs_is_slow(http, engine, shop, monkeypatch):
+    shop.gate.set()
+    await engine.run("gated")
+    shop.gate.clear()
+    monkeypatch.setattr(overview, "SLOW_AFTER", 0)
+    await engine.start("gated", id="hung")
+    assert list(await holdups_once(http, ["slow"])) == ["hung"]
+
+
+async def test_a_map_whose_last_item_waits_for_a_retry_is_retrying(http, engine):
+    workflow = Workflow("items", [Step("numbers", lambda: [1, 0])])
+    workflow.map(over="numbers", name="invert", retry=Retry(delay=3600, max_delay=3600))(lambda ctx, item: 1 / item)
+    await engine.start(workflow, id="map")
+    holdup = (await holdups_once(http, ["retry"]))["map"]
+    assert holdup["step"] == "invert"
+    assert "invert[1]" in holdup["reason"] and "ZeroDivisionError" in holdup["reason"]
+
+
+async def test_a_crowd_of_approvals_does_not_hide_another_workflow(http, engine):
+    await engine.start_many("order", [{"cents": 1}] * 100)
+    await engine.start("retrying", id="retrying")
+    assert "retrying" in await holdups_once(http, ["retry", *["signal"] * 29])
