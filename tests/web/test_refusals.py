@@ -94,9 +94,9 @@ async def test_a_body_saved_on_windows_reads_like_a_clean_one(http):
 
 
 async def test_the_deepest_input_that_is_taken_can_be_read_back(http, engine):
-    assert (await http.post("api/runs", content=nested(501))).status_code == 400
-    id = (await http.post("api/runs", content=nested(499))).json()["id"]
+    assert (await http.post("api/runs", content=nested(101))).status_code == 400
+    id = (await http.post("api/runs", content=nested(100))).json()["id"]
     await (await engine.get(id)).wait()
-    assert (await http.get(f"api/runs/{id}/steps/echo/result")).text == "[" * 499 + "]" * 499
+    assert (await http.get(f"api/runs/{id}/steps/echo/result")).text == "[" * 100 + "]" * 100
     for view in ("", "/previews", "/steps/echo"):
         assert (await http.get(f"api/runs/{id}{view}")).status_code == 200

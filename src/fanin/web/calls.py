@@ -14,6 +14,9 @@ from fanin import EncodingError, InvalidInput, Run, RunState
 from fanin.web.connection import Backend
 from fanin.web.problems import Problem, invalid
 
+MAX_NESTING = 100
+"""As deep as a run's state is written out as JSON, so that whatever is taken can be read back."""
+_TOO_DEEP = f"is nested over {MAX_NESTING} levels deep. Flatten it."
 _FIELD = re.compile(r"field `(.*)`$|at `\$\.(\w+)", re.DOTALL)
 
 
@@ -53,18 +56,22 @@ class Call:
     async def state(self, *, fresh: bool = False) -> RunState:
         return await self.backend.readings.state(self.path("id"), fresh=fresh)
 
-    async def body[T](self, form: type[T]) -> T:
+    async def body[T: msgspec.Struct](self, form: type[T]) -> T:
         """No body at all reads as `{}`."""
         data = (await self._bytes()).removeprefix(codecs.BOM_UTF8).strip()
         try:
-            return msgspec.json.decode(data or b"{}", type=form)
+            body = msgspec.json.decode(data or b"{}", type=form)
         except msgspec.ValidationError as error:
             found = _FIELD.search(str(error))
             raise invalid((found[1] or found[2] or "body")[:100] if found else "body", f"{error!s:.300}") from None
         except ValueError as error:
             raise invalid("body", f"must be a JSON object in UTF-8 ({error}).") from None
         except RecursionError:
-            raise invalid("body", "is nested too deeply.") from None
+            raise invalid("body", _TOO_DEEP) from None
+        for name, value in msgspec.structs.asdict(body).items():
+            if _is_too_deep(value):
+                raise invalid(name, _TOO_DEEP)
+        return body
 
     async def _bytes(self) -> bytes:
         too_large = Problem(413, "too_large", f"body: is over the limit of {self.max_body:,} bytes.", "body")
@@ -77,6 +84,18 @@ class Call:
             if len(data) > self.max_body:
                 raise too_large
         return bytes(data)
+
+
+def _is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        level = [
+            part
+            for each in level
+            if isinstance(each, list | dict)
+            for part in (each.values() if isinstance(each, dict) else each)
+        ]
+    return any(isinstance(each, list | dict) for each in level)
 
 
 def whole_number(name: str, text: str, least: int, most: int) -> int:

@@ -73,8 +73,8 @@ def preview(value: Any) -> dict[str, Any]:
 
 
 def _short(error: StepError | None) -> str | None:
-    return error and str(error)[:_SHORT]
+    return str(error)[:_SHORT] if error else None
 
 
 def _text(moment: datetime | None) -> str | None:
-    return moment and moment.isoformat()
+    return moment.isoformat() if moment else None
