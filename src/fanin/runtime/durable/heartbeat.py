@@ -115,17 +115,17 @@ class Heartbeat:
 
     async def _evict_the_dead(self, store: Store, peers: list[WorkerRow], asked_at: float) -> set[str]:
         now = monotonic()
-        if now - self._last_contact > max(self._lease / 2, 3 * self._interval):
-            self._silent.clear()
-        self._last_contact = now
-        self._silent = {
-            row.id: seen if (seen := self._silent.get(row.id)) and seen[0] == row.beats else (row.beats, now)
-            for row in peers
-        }
+        gap, self._last_contact = now - self._last_contact, now
+        before, self._silent = self._silent, {}
         evicted = set()
         for row in peers:
-            expired = asked_at - self._silent[row.id][1] >= read_profile(row.info).lease
-            if (row.gone or expired) and await store.evict(row.id, row.beats):
+            lease = read_profile(row.info).lease
+            beats, since = before.get(row.id, (row.beats, now))
+            # Whatever held up this heartbeat may have held up the peer's too.
+            if beats != row.beats or gap > max(lease / 2, 3 * self._interval):
+                since = now
+            self._silent[row.id] = row.beats, since
+            if (row.gone or asked_at - since >= lease) and await store.evict(row.id, row.beats):
                 what = "is gone" if row.gone else "lost its lease"
                 log.warning("Worker %s %s, so its runs are taken over.", row.id, what)
                 evicted.add(row.id)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from msgspec import msgpack
+from msgspec import convert, msgpack
 
 from fanin.core import records
 from fanin.core.facts import Facts
@@ -50,6 +50,9 @@ def restore(run: str, facts: Facts, journal: Sequence[Record]) -> Origin:
     try:
         if len(journal) > 1:
             facts.replay(journal)
-        return Origin(*journal[0][3])
+        origin = convert(journal[0][3], Origin)
+        if origin.id != run:
+            raise ValueError(f"it begins as that of {origin.id!r:.80}")
+        return origin
     except DAMAGE as error:
         raise UnreadableRun(run, error) from None

@@ -35,6 +35,8 @@ class Link:
         self.variables = copy_context()
         self.variables.run(PATIENT.set, True)
         self.closed = False
+        self.breakdown: Exception | None = None
+        """The fault that closed the engine, if one did."""
         self._tasks: set[asyncio.Task[Any]] = set()
         self._listening: asyncio.Task[None] | None = None
         self._away = False
@@ -66,6 +68,8 @@ class Link:
 
     def check_open(self) -> None:
         if self.closed:
+            if self.breakdown:
+                raise StoreError(f"This engine can store nothing more: {self.breakdown}") from self.breakdown
             raise FaninError("This engine is closed. Use it, and its runs, inside `async with Engine(...) as engine:`.")
 
     def note_outage(self, error: StoreError, *, writing: bool = False) -> None:

@@ -15,7 +15,7 @@ from fanin.runtime.durable.heartbeat import Heartbeat
 from fanin.runtime.durable.lanes import LANES, SideLane
 from fanin.runtime.durable.link import log
 from fanin.runtime.durable.notices import Notice
-from fanin.runtime.durable.peers import Profile, read_profile
+from fanin.runtime.durable.peers import Profile
 from fanin.runtime.durable.schedules import Ticker
 from fanin.runtime.execution.attempt import HANDOVER, Attempt
 from fanin.stores.batch import Batch
@@ -112,13 +112,11 @@ class Membership:
             task.cancel()
         try:
             worker.guests.return_unstarted()
-            await self._wind_down(drain, hurry)
-            with suppress(TimeoutError, FaninError):
-                async with asyncio.timeout(_LAST_WORDS):
-                    await worker.client._writer.flushed()
-                    worker.client._writer.worker = None
-                    await link.call(link.store.evict, self.id)
-                    await link.send(Batch(link.clock()), Notice(work=True, peers=True))
+            try:
+                await self._let_attempts_end(drain, hurry)
+            finally:  # A drain that is cancelled is still no crash.
+                await self._stop_attempts()
+                await self._hand_back()
         finally:
             worker.client._writer.worker = None
             for host in worker.hosts():
@@ -131,14 +129,18 @@ class Membership:
                 link.hearers.remove(self._hear)
             await self.lease.stop()
 
-    async def _wind_down(self, drain: float, hurry: asyncio.Event) -> None:
+    async def _let_attempts_end(self, drain: float, hurry: asyncio.Event) -> None:
         worker, loop = self._worker, self._link.loop
         dispatcher = worker.dispatcher
         for run in worker.runs.values():
             run.proceed()
         ends = loop.time() + drain
         while dispatcher.free < dispatcher.slots and loop.time() < ends and not hurry.is_set():
+            if self._link.closed:
+                return  # No result could be stored.
             await asyncio.sleep(min(0.005, ends - loop.time()))
+
+    async def _stop_attempts(self) -> None:
         for attempt in self._attempts():
             attempt.stop(HANDOVER)
         # A cancelled task gets a moment for its `finally`. A thread cannot be waited for.
@@ -146,6 +148,18 @@ class Membership:
             await asyncio.wait(tasks, timeout=1)
         for attempt in self._attempts():
             attempt.let_go()
+
+    async def _hand_back(self) -> None:
+        link, writer = self._link, self._worker.client._writer
+        with suppress(TimeoutError, FaninError):
+            async with asyncio.timeout(_LAST_WORDS):
+                if link.closed:
+                    await link.store.evict(self.id)
+                    return
+                await writer.flushed()
+                writer.worker = None
+                await link.call(link.store.evict, self.id)
+                await link.send(Batch(link.clock()), Notice(work=True, peers=True))
 
     def _attempts(self) -> list[Attempt]:
         return [attempt for host in self._worker.hosts() for attempt in host.attempts.values()]
@@ -178,6 +192,7 @@ class Membership:
         peers = [row for row in rows if row.id != self.id]
         if len(peers) < len(worker.spreading.peers):
             self._stale.set()
+            worker.look()  # One that stalled gave up its runs without a notice.
         worker.spreading.meet(peers)
         if evicted:
             worker.gates.reopen()
@@ -201,12 +216,9 @@ class Membership:
             await asyncio.sleep(_REFRESH_PAUSE)
 
     async def _refresh(self) -> None:
-        worker, link = self._worker, self._link
-        client = worker.client
+        worker, client = self._worker, self._worker.client
         if worker.intake.learn_lanes(await client._catalog.read(LANES, SideLane)):
             worker.look()
         await worker.durations.load(list(client._catalog.current))
         stored = await client._catalog.refresh()
-        if not worker.own_only and any(r.deployment.workflows for n, r in stored.items() if n not in self._served):
-            peers = [read_profile(row.info) for row in await link.call(link.store.workers) if not row.gone]
-            await client._registry.retire_dropped(stored, self.profile, peers)
+        await client._registry.reconcile(stored, self.profile)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from msgspec import msgpack
+from msgspec import DecodeError, msgpack
 
 from fanin.core import records
 from fanin.core.machine import Machine
@@ -12,16 +12,16 @@ from fanin.core.status import DONE, PENDING, RUNNING
 from fanin.definition.step import DEFAULT_QUEUE
 from fanin.errors import WorkerLost
 from fanin.runtime.durable import mail
+from fanin.runtime.durable.link import log
 from fanin.runtime.durable.resident import Resident
 from fanin.runtime.durable.starts import held_as
 from fanin.runtime.durable.subscriptions import lets_through
 from fanin.runtime.execution.attempt import HALT, Attempt
 from fanin.runtime.execution.driver import Driver
-from fanin.runtime.execution.gates import Gate
 from fanin.runtime.execution.host import ALONE_AFTER_CRASHES
 from fanin.runtime.execution.verdict import Verdict
 from fanin.runtime.failures import failure_of
-from fanin.runtime.origin import Origin
+from fanin.runtime.origin import Origin, new_id
 from fanin.runtime.program import Program
 from fanin.stores.batch import Mail
 
@@ -35,12 +35,13 @@ class OwnedRun(Resident, Driver):
     facts: Machine
     position = 0
     """How many chunks it has in the store, or on their way there."""
+    claimed_at = 0
+    """Its position when this worker became its owner."""
     size = 0
     mail_seen = 0
     mail_unacknowledged = False
     leaving = False
-    last_gate: Gate | None = None
-    to_offer: Sequence[int] = ()
+    to_offer: Sequence[tuple[int, str]] = ()
     may_have_deserted = False
     """Whether a node may have ended while it waited for children."""
 
@@ -108,6 +109,7 @@ class OwnedRun(Resident, Driver):
         worker = self.worker
         if not self.gone:
             if self.facts.ready or self.facts.has_news:
+                self.may_have_deserted |= not self.facts.smooth
                 self.carry_out()
             worker.dirty[self] = None
         worker.wake()
@@ -136,15 +138,13 @@ class OwnedRun(Resident, Driver):
     def queue_of(self, node: int) -> str:
         return self.binding(node).step.queue or DEFAULT_QUEUE
 
-    def offer(self, node: int) -> None:
-        """Send a queued node to the store with the next batch."""
+    def offer(self, node: int) -> str:
+        """Send a queued node to the store with the next batch. Returns the offer's token."""
         if not isinstance(self.to_offer, list):
             self.to_offer = []
-        self.to_offer.append(node)
+        self.to_offer.append((node, token := new_id(self.dispatcher.clock())))
         self.worker.dirty[self] = None
-
-    def waits_at(self, gate: Gate) -> None:
-        self.last_gate = gate
+        return token
 
     def withdraw(self, node: int) -> None:
         if offer := self.facts.offers.get(node):
@@ -153,7 +153,7 @@ class OwnedRun(Resident, Driver):
             super().withdraw(node)
 
     def interrupted(self, node: int, cause: str, now: float) -> None:
-        machine = self.facts
+        machine, self.may_have_deserted = self.facts, True
         if machine.status[node] == RUNNING and cause != records.UNLAUNCHED:
             # A step that only waited for its child cannot have brought the worker down.
             machine.record(records.INTERRUPT, node, now, records.HANDOVER if node in machine.awaiting else cause)
@@ -171,19 +171,19 @@ class OwnedRun(Resident, Driver):
             return
         self.mail_seen, self.mail_unacknowledged = item.id, True
         machine, now = self.facts, self.dispatcher.clock()
-        match letter := mail.read_letter(item.data):
+        try:
+            letter = mail.read_letter(item.data)
+        except DecodeError as error:
+            log.error("A message for run %r cannot be read, and is dropped: %s", item.run, error)
+            return
+        match letter:
             case mail.Cancel():
-                self.may_have_deserted = True
                 machine.cancel(now)
             case mail.Signal():
                 if (step := machine.plan.index.get(letter.name)) in machine.plan.shape.signals:
                     machine.signal(step, letter.value, letter.sent_at, now)
             case _ if (node := self.tokens.get(letter.token)) is not None:
                 self._hear_from_guest(node, letter, now)
-
-    def wake(self, node: int) -> None:
-        self.may_have_deserted = True
-        super().wake(node)
 
     def let_go(self) -> None:
         self.cancel_timers()
@@ -194,9 +194,7 @@ class OwnedRun(Resident, Driver):
     ) -> None:
         machine = self.facts
         if isinstance(letter, mail.Started):
-            if letter.hungry:
-                self.worker.spreading.encourage(letter.token)
-            self.worker.spreading.returned(letter.token)
+            self.worker.spreading.returned(letter.token, hungry=letter.hungry)
             if machine.status[node] == PENDING:
                 machine.start(node, letter.at)
         elif isinstance(letter, mail.Note):

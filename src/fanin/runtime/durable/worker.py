@@ -4,34 +4,32 @@ from collections.abc import Sequence
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from msgspec import DecodeError
-
 from fanin.core.machine import Machine
 from fanin.runtime.context import Middleware
 from fanin.runtime.durable.durations import Durations
 from fanin.runtime.durable.guests import Guests
 from fanin.runtime.durable.intake import Intake
-from fanin.runtime.durable.journal import origin_record
+from fanin.runtime.durable.journal import UnreadableRun, origin_record
+from fanin.runtime.durable.lanes import UNREADABLE
 from fanin.runtime.durable.link import log
 from fanin.runtime.durable.membership import Membership
 from fanin.runtime.durable.notices import Notice
 from fanin.runtime.durable.outbox import Outbox
 from fanin.runtime.durable.owned import OwnedRun
+from fanin.runtime.durable.permits import SharedGates
 from fanin.runtime.durable.resident import Resident
 from fanin.runtime.durable.spreading import Spreading
 from fanin.runtime.durable.starts import Start
 from fanin.runtime.execution.attempt import Attempt
 from fanin.runtime.execution.dispatcher import Dispatcher
-from fanin.runtime.execution.gates import Gates
+from fanin.runtime.failures import storable
 from fanin.runtime.program import Program
-from fanin.stores.batch import Batch, Reply
+from fanin.stores.batch import NOW, RUNNING, Batch, Leave, Reply, Write
 
 if TYPE_CHECKING:
     from fanin.runtime.durable.client import Client
 
 _SMALL_RUN = 4096
-_MOST_GUESTS = 10_000
-_PERMIT_TURN = 1.0
 
 
 class Worker:
@@ -49,7 +47,7 @@ class Worker:
         self.most_runs = max(10 * slots, 1000)
         self.wake = client._writer.wake
         self.dispatcher = Dispatcher(slots, middleware)
-        self.gates = Gates(self.dispatcher, self.wake)
+        self.gates = SharedGates(self)
         self.runs: dict[str, OwnedRun] = {}
         self.dirty: dict[OwnedRun, None] = {}
         self.starting: list[Attempt] = []
@@ -64,7 +62,6 @@ class Worker:
         self._stored_starts: list[Attempt] = []
         self._polling = True
         self._idle = -1
-        self._permit_turn_ends = 0.0
 
     def serves(self, queue: str) -> bool:
         return self.own_only or queue in self.queues
@@ -75,7 +72,7 @@ class Worker:
     @property
     def has_surplus(self) -> bool:
         """Whether steps that are ready wait for a slot."""
-        return bool(self.dispatcher.queue or self.gates.open)
+        return bool(self.dispatcher.queue)
 
     def hosts(self) -> list[Resident]:
         return [*self.runs.values(), *self.guests.hosts()]
@@ -108,8 +105,8 @@ class Worker:
         outbox.ending = []
         for start in starts:
             self._create(start, batch, notice)
-        if self.gates.open and not self.draining:
-            self._ask_for_permits(batch)
+        if self.gates.gates:
+            self.gates.let_through()
         dispatcher.pump()
         if dispatcher.alone:
             dispatcher.pump()  # A step that has just got its permit may only now be known to need the whole worker.
@@ -118,23 +115,24 @@ class Worker:
         dirty, self.dirty = self.dirty, {}
         for run in dirty:
             if run.position and not run.gone:
-                outbox.write(run, batch, notice)
+                try:
+                    outbox.write(run, batch, notice)
+                except Exception as error:
+                    self._quarantine(run, error)
         for run, start in self._new.items():
             batch.creates.append(start.new_run(outbox.chunk_of(run)))
         outbox.empty_into(batch, notice)
-        if self.gates.freed:
-            batch.freed, self.gates.freed = self.gates.freed, []
-            notice.permits = list({key for _, key in batch.freed})
+        self.gates.fill(batch, notice)
         if self._announcement:
             notice.work |= self._announcement.work
             notice.peers, self._announcement = True, None
         if notice.work:
             self.intake.look()
         if not self.draining:
-            self.intake.ask(batch, self._room())
+            self.intake.ask(batch)
         batch.idle = 0 if self.draining or self.own_only else max(dispatcher.free - len(dispatcher.queue), 0)
         wanted = batch.writes or batch.creates or notice.work or batch.claim or batch.take or self._polling
-        if not (wanted or batch.freed or batch.asks or batch.puts or batch.idle != self._idle):
+        if not (wanted or self.starting or batch.freed or batch.asks or batch.puts or batch.idle != self._idle):
             return False
         self._polling, self._idle = False, batch.idle
         self.membership.stamp(batch)
@@ -159,9 +157,7 @@ class Worker:
         if self.outbox.ending:
             self._finish(reply.refused)
         if batch.asks:
-            self.gates.answer(reply.granted, reply.permit_in)
-            if reply.granted or self.gates.open:
-                self.wake()
+            self.gates.receive(reply)
         if batch.claim or batch.take:
             await self.intake.receive(batch, reply)
             if reply.taken:
@@ -189,6 +185,7 @@ class Worker:
         for index, attempt in enumerate(attempts):
             if monotonic() >= lease.safe_until:
                 self._stored_starts = attempts[index:]
+                lease.nudge()
                 return
             attempt.host.launch(attempt)
         self.spreading.launched(attempts, monotonic() - began)
@@ -216,7 +213,7 @@ class Worker:
         if self.own_only:
             self.intake.wanted.add(origin.id)
         program = self.client._catalog.loaded(start.target.fingerprint)
-        if not (program and program.complete and self._has_room_for(start)):
+        if not (program and program.complete and self.intake.has_room_for(start)):
             batch.creates.append(start.new_run())
             notice.work = True
             return
@@ -226,32 +223,6 @@ class Worker:
         self._new[run] = start
         run.begin(batch.now)
         run.carry_out()
-
-    def _has_room_for(self, start: Start) -> bool:
-        if self.draining or start.origin.starts_at or start.target.name not in self.intake.homes:
-            return False
-        if self.own_only or start.place is not None:
-            return True
-        # While older runs may be waiting in the store, a new one takes its turn behind them.
-        room = self.dispatcher.free if self.spreading.slow else 2 * self.dispatcher.free
-        return not self.intake.backlog and len(self.dispatcher.queue) < room and len(self.runs) < self.most_runs
-
-    def _room(self) -> int:
-        """Slots that are about to be used count as free if steps are quick, so that no commit goes half empty."""
-        dispatcher = self.dispatcher
-        if dispatcher.alone or len(self.guests.seated) > _MOST_GUESTS:
-            return 0
-        soon_free = 0 if self.spreading.slow else len(self.starting)
-        return dispatcher.free + soon_free - len(dispatcher.queue) - len(self.guests.arriving)
-
-    def _ask_for_permits(self, batch: Batch) -> None:
-        """A worker that asks in the commit that frees would always win, so now and then it lets the others ask."""
-        now = self.link.loop.time()
-        if self.spreading.peers and self.gates.freed and now > self._permit_turn_ends:
-            self._permit_turn_ends = now + _PERMIT_TURN
-            self.gates.stand_back(0.02)
-        elif self.dispatcher.free > 0:
-            batch.asks = self.gates.asks(min(self.dispatcher.free, 1000))
 
     def _finish(self, refused: Sequence[str]) -> None:
         client = self.client
@@ -277,17 +248,28 @@ class Worker:
             if run := self.runs.get(item.run):
                 try:
                     run.deliver(item)
-                except DecodeError as error:
-                    log.error("A message for run %r cannot be read, and is dropped: %s", item.run, error)
-                run.proceed()
+                    run.proceed()
+                except Exception as error:
+                    self._quarantine(run, error)
+
+    def _quarantine(self, run: OwnedRun, error: Exception) -> None:
+        """Damage that replaying did not show has come to light. It must not stop the other runs."""
+        id, outbox = run.origin.id, self.outbox
+        problem = str(UnreadableRun(id, error))
+        log.error("%s", problem, exc_info=error, extra={"run_id": id})
+        self.release(run)
+        outbox.ending = [ending for ending in outbox.ending if ending[0] is not run]
+        leave = Leave(RUNNING, UNREADABLE, run.program.fingerprint, NOW, note=storable(problem, 600))
+        outbox.writes.append(Write(id, run.position, outbox.chunk_of(run), leave=leave))
+        self.wake()
 
     def _lose_everything(self) -> None:
         for run in list(self.runs.values()):
             self.release(run)
             self.client._waiters.suspect(run.origin.id)
         self.guests.let_go()
-        self.gates.answer((), None)
-        self.gates.reopen()
+        self.gates.close()
+        self.gates = SharedGates(self)
         self.dirty, self.starting, self._stored_starts, self._new = {}, [], [], {}
         self.outbox, self.guests, self.spreading = Outbox(self), Guests(self), Spreading(self)
         self.look()

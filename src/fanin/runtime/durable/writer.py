@@ -81,12 +81,14 @@ class JournalWriter:
                     yielded = monotonic()
                 self._wanted = False
                 await self._write()
-        except Exception:
-            log.exception("The journal writer has failed, so this engine can store nothing more.")
-            self._link.closed = True
+        except Exception as error:
+            # A store's refusal says all there is to say, and anything else is a fault in fanin.
+            log.error("This engine can store nothing more: %s", error, exc_info=not isinstance(error, StoreError))
+            self._link.closed, self._link.breakdown = True, error
             if self.worker:
                 self.worker.break_down()
         finally:
+            self._link.closed = True
             self._refuse([*self._sending, *self._requests], FaninError("The engine closed before the run was stored."))
 
     async def _write(self) -> None:
@@ -152,16 +154,13 @@ class JournalWriter:
             except StoreError as error:
                 # Such as a full disk. Callers hear of it now, and what the worker has done waits to be stored.
                 self._give_up(inf, error)
-                if not may_be_stored and self._take_back(batch, starts):
-                    if not (batch.worker or starts):
-                        return Reply()
-                    continue
-                if not (batch.worker or any(not request.stored.done() for request in self._sending)):
-                    return Reply()
-                link.note_outage(error, writing=True)
+                if may_be_stored or not self._take_back(batch, starts):
+                    link.note_outage(error, writing=True)
             else:
                 link.note_contact(writing=True)
                 return reply
+            if not batch.worker and all(request.stored.done() for request in self._sending):
+                return Reply()
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.5)
 
