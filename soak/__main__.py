@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from soak.faults import CUT, KILL, PAUSE, RESTART
+from soak.faults import CUT, DRAIN, KILL, PAUSE, RESTART
 from soak.trial import LOADS, Trial
 
 STORES = ["sqlite", "redis", "postgres"]
@@ -15,12 +15,14 @@ STORES = ["sqlite", "redis", "postgres"]
 
 def trials(load, store, size, seed):
     """Without faults and then with them. The faults grow with the size: these counts are for 10,000."""
-    if load == "triggers":
-        size, faults = size // 5, {KILL: 20}
-    else:
-        faults = {KILL: 200} if store == "sqlite" else {KILL: 20, PAUSE: 5, RESTART: 5, CUT: 20}
-    full_size = 2_000 if load == "triggers" else 10_000
-    rounds = [fault for fault, count in faults.items() for _ in range(max(count * size // full_size, 1))]
+    of_a_server = {} if store == "sqlite" else {RESTART: 5, CUT: 20}
+    faults = {
+        "diamonds": {KILL: 20, PAUSE: 5, **of_a_server} if of_a_server else {KILL: 200},
+        "triggers": {KILL: 20},
+        "sagas": {KILL: 20, DRAIN: 10, PAUSE: 5, **of_a_server},
+    }[load]
+    rounds = [fault for fault, count in faults.items() for _ in range(max(count * size // 10_000, 1))]
+    size = size if load == "diamonds" else size // 5
     return Trial(load, store, size, [], seed), Trial(load, store, size, rounds, seed)
 
 
@@ -29,7 +31,9 @@ def main():
     parser.add_argument("--store", choices=STORES, action="append", help="may be repeated (default: all)")
     parser.add_argument("--load", choices=LOADS, action="append", help="may be repeated (default: all)")
     parser.add_argument("--faults", action=argparse.BooleanOptionalAction, help="only with, or only without")
-    parser.add_argument("--size", type=int, default=10_000, help="diamonds to run; a fifth as many events are sent")
+    parser.add_argument(
+        "--size", type=int, default=10_000, help="diamonds to run; there are a fifth as many events and sagas"
+    )
     parser.add_argument("--seed", type=int, default=1, help="chooses the order of the faults and when each strikes")
     options = parser.parse_args()
     if options.size < 100:

@@ -29,7 +29,8 @@ class Diamonds:
     """Starts runs, and audits them once they have ended."""
 
     module = __name__
-    workers = 4
+    workers = ({},) * 4
+    """The engine options of each."""
 
     def __init__(self, client, ledger):
         self._client = client

@@ -4,7 +4,7 @@ import asyncio
 
 from tests.support.waiting import until
 
-KILL, PAUSE, RESTART, CUT = "kills", "pauses", "restarts", "cuts"
+KILL, DRAIN, PAUSE, RESTART, CUT = "kills", "drains", "pauses", "restarts", "cuts"
 
 
 class Faults:
@@ -17,7 +17,8 @@ class Faults:
         """The process id of each worker that was paused, once for each time."""
 
     async def strike(self, fault):
-        await {KILL: self._kill, PAUSE: self._pause, RESTART: self._restart, CUT: self._cut}[fault]()
+        ways = {KILL: self._kill, DRAIN: self._drain, PAUSE: self._pause, RESTART: self._restart, CUT: self._cut}
+        await ways[fault]()
 
     def _busiest(self):
         """The living worker that last began or ended a step."""
@@ -26,8 +27,12 @@ class Faults:
         return living[next((pid for pid in pids if pid in living), min(living))]
 
     async def _kill(self):
-        self._busiest().kill()
-        await self._fleet.spawn().ready()
+        (worker := self._busiest()).kill()
+        await self._fleet.spawn(**worker.options).ready()
+
+    async def _drain(self):
+        await (worker := self._busiest()).drain()
+        await self._fleet.spawn(**worker.options).ready()
 
     async def _pause(self):
         worker = self._busiest()

@@ -9,8 +9,9 @@ from itertools import batched
 
 from fanin import Engine
 from soak.diamonds import Diamonds
-from soak.faults import Faults
+from soak.faults import PAUSE, Faults
 from soak.report import Report
+from soak.sagas import Sagas
 from soak.triggers import Triggers
 from tests.support.fleet import Fleet
 from tests.support.postgres_server import PostgresServer
@@ -18,7 +19,7 @@ from tests.support.proxy import Proxy
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import until
 
-LOADS = {"diamonds": Diamonds, "triggers": Triggers}
+LOADS = {"diamonds": Diamonds, "triggers": Triggers, "sagas": Sagas}
 NAMESPACE = "soak"
 SHORT_LEASE = 2.0
 STUCK_AFTER = 60.0
@@ -47,16 +48,16 @@ class Trial:
                 server = RedisServer(directory, appendfsync="always") if redis else PostgresServer(directory)
                 url = worker_url = stack.enter_context(server).url
                 if self.faults:
-                    proxy = stack.enter_context(Proxy(server.port))
-                    worker_url = url.replace(f":{server.port}/", f":{proxy.port}/")
-            kind, options = LOADS[self.load], {"lease": SHORT_LEASE} if proxy else {}
+                    proxy = stack.enter_context(Proxy.before(url))
+                    worker_url = proxy.url
+            kind, options = LOADS[self.load], {"lease": SHORT_LEASE} if proxy or PAUSE in self.faults else {}
             fleet = stack.enter_context(Fleet(directory, kind.module, worker_url, NAMESPACE, **options))
-            await fleet.start(kind.workers)
+            await asyncio.gather(*(fleet.spawn(**own).ready() for own in kind.workers))
             async with Engine(url, worker=False, namespace=NAMESPACE, outage_timeout=STUCK_AFTER) as client:
                 load, faults = kind(client, fleet.ledger), Faults(fleet, client, server, proxy)
                 await self._apply(load, faults, fleet.ledger, report)
                 await _wait_for_the_end(client, fleet.ledger)
-                await _dismiss(fleet, report, kind.workers)
+                await _dismiss(fleet, report, len(kind.workers))
                 states = await _states(client)
                 report.figures["runs"] = len(states)
                 await load.audit(report, states, faults.woken)

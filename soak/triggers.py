@@ -48,7 +48,7 @@ class Triggers:
     """Publishes events while a schedule ticks, and audits the runs once they have ended."""
 
     module = __name__
-    workers = 3
+    workers = ({},) * 3
 
     def __init__(self, client, ledger):
         self._client = client

@@ -5,8 +5,10 @@ import json
 import logging
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import ExitStack, closing
 from importlib import import_module
 from pathlib import Path
 
@@ -19,11 +21,12 @@ _READY = "The worker is ready."
 
 
 class WorkerProcess:
-    def __init__(self, arguments, log, ledger):
+    def __init__(self, module, options, log, ledger):
         self._log = log
+        self.options = options
         with log.open("ab") as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "tests.support.fleet", *arguments],
+                [sys.executable, "-m", "tests.support.fleet", module, json.dumps(options)],
                 cwd=ROOT,
                 env={**os.environ, VARIABLE: str(ledger.path)},
                 stdin=subprocess.PIPE,
@@ -55,7 +58,13 @@ class WorkerProcess:
         self._process.communicate()
 
     def pause(self):
-        self._process.send_signal(signal.SIGSTOP)
+        """SIGSTOP. On SQLite that waits for a gap between writes, since a stopped writer locks everyone out."""
+        with ExitStack() as stack:
+            if (url := self.options["store"]).startswith("sqlite"):
+                file = stack.enter_context(closing(sqlite3.connect(url.removeprefix("sqlite:///"), timeout=60)))
+                file.execute("BEGIN IMMEDIATE")
+            self._process.send_signal(signal.SIGSTOP)
+            os.waitpid(self.pid, os.WUNTRACED)
 
     def wake(self):
         self._process.send_signal(signal.SIGCONT)
@@ -87,8 +96,8 @@ class Fleet:
 
     def spawn(self, **options):
         """`options` are the engine's."""
-        arguments = [self._module, json.dumps(self._options | options)]
-        self.workers.append(WorkerProcess(arguments, self.directory / f"worker-{len(self.workers)}.log", self.ledger))
+        log = self.directory / f"worker-{len(self.workers)}.log"
+        self.workers.append(WorkerProcess(self._module, self._options | options, log, self.ledger))
         return self.workers[-1]
 
     async def start(self, count, **options):

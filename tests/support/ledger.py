@@ -6,6 +6,8 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tests.support.waiting import until
+
 VARIABLE = "FANIN_TEST_LEDGER"
 
 
@@ -47,3 +49,6 @@ class Ledger:
     def find(self, what="began", **fields):
         wanted = {"what": what, **fields}.items()
         return [entry for entry in self.read() if all(getattr(entry, name) == value for name, value in wanted)]
+
+    async def wait_for(self, count, what="began", **fields):
+        await until(lambda: len(self.find(what, **fields)) >= count)

@@ -6,7 +6,9 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from itertools import cycle
 from queue import SimpleQueue
+from urllib.parse import urlsplit
 
 # select() takes microseconds where epoll rounds up to milliseconds, but the kernel wakes a sleeper about this late.
 _TIMER_SLACK = 60e-6
@@ -44,12 +46,22 @@ class Proxy:
         self.port = self._listener.getsockname()[1]
         self._ends = set()
         self._refuse_until = 0.0
+        self.replies_dropped = 0
         self._marker = None
+        self._dooms = iter(())
         self._open = True
         self._orders = SimpleQueue()
         self._bell, self._ringer = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, name="proxy", daemon=True)
         self._thread.start()
+
+    @classmethod
+    def before(cls, url):
+        """A proxy for the server at this URL, with its own in `.url`."""
+        port = urlsplit(url).port
+        proxy = cls(port)
+        proxy.url = url.replace(f":{port}/", f":{proxy.port}/")
+        return proxy
 
     def __enter__(self):
         return self
@@ -76,7 +88,11 @@ class Proxy:
     def drop_reply(self, containing=b""):
         """Once: pass on the next request that holds these bytes, and close its connection in place of the reply."""
         self.dropped.clear()
-        self._marker = containing
+        self._marker, self._dooms = containing, iter([True])
+
+    def drop_every_other_reply(self, containing):
+        """The same for ever, letting each repeat through."""
+        self._marker, self._dooms = containing, cycle([True, False])
 
     def close(self):
         if self._open:
@@ -146,11 +162,11 @@ class Proxy:
         data = end.socket.recv(1 << 18)
         if end.doomed:
             self._cut(end)
+            self.replies_dropped += 1
             self.dropped.set()
             return
         if end.to_client and data and self._marker is not None and self._marker in data:
-            self._marker = None
-            end.peer.doomed = True
+            end.peer.doomed |= next(self._dooms, False)
         end.reading = bool(data)
         delay = self.request_delay if end.to_client else self.reply_delay
         end.peer.outgoing.append((time.monotonic() + delay, data))
