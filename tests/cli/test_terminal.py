@@ -24,7 +24,7 @@ def test_a_frame_fits_the_screen_and_shows_what_matters_among_10000_steps(sh):
         """,
     )
     shown = sh.on_terminal("run", "flow.py", rows=15, columns=70)
-    drawn = frames(shown.replace("\r\r", "\r"))
+    drawn = frames(shown)
     assert "10,001 steps" in drawn[0][0]
     assert all(len(frame) < 15 and max(map(len, frame)) < 70 for frame in drawn)
     assert any("running" in line for line in drawn[0][2:])
@@ -39,11 +39,13 @@ def test_what_a_step_prints_reaches_the_terminal_as_it_is(sh):
         """
         async def loud():
             await gate("drawn")
+            os.system("echo from a shell")
             print("[bold]" + "long " * 40, sys.stdout.isatty())
         flow = Workflow("flow", [Step("loud", loud)])
         """,
     )
-    assert f"[bold]{'long ' * 40} True\r\n" in sh.on_terminal("run", "flow.py")
+    erased = "\x1b8\x1b[J"
+    assert f"{erased}from a shell\r\n[bold]{'long ' * 40} True\r\n" in sh.on_terminal("run", "flow.py")
 
 
 def test_names_and_errors_stay_text(sh):

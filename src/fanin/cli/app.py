@@ -62,7 +62,7 @@ def dispatch(arguments: list[str]) -> int:
 
 
 def _perform(arguments: list[str]) -> int:
-    command, bound, _ = _app().parse_args(arguments, print_error=False, exit_on_error=False)
+    command, bound, _ = _app(arguments[:1]).parse_args(arguments, print_error=False, exit_on_error=False)
     status = command(*bound.args, **bound.kwargs)
     if iscoroutine(status):
         from fanin.cli.lifetime import run_to_exit
@@ -71,19 +71,21 @@ def _perform(arguments: list[str]) -> int:
     return status or 0
 
 
-def _app() -> App:
+def _app(chosen: list[str]) -> App:
+    """The command that is chosen gets its help from its docstring."""
     app = App(
         name="fanin",
         help="Run workflows whose steps start the moment their dependencies have succeeded.",
         help_format="plaintext",
-        help_epilogue="Exit status: 0 done, 1 the run failed or was cancelled, 2 bad usage, input or definition.",
+        help_epilogue="Exit status: 0 done, 1 a run did not complete, 2 bad usage, input or definition.",
         version=_version,
-        default_parameter=Parameter(negative=()),
+        default_parameter=Parameter(negative=(), show_default=lambda value: value or None),
     )
     for title, commands in COMMANDS.items():
         group = Group.create_ordered(title)
         for place, (name, (target, summary)) in enumerate(commands.items()):
-            app.command(f"fanin.cli.commands.{target}", name=name, help=summary, group=group, sort_key=place)
+            about = None if name in chosen else summary
+            app.command(f"fanin.cli.commands.{target}", name=name, help=about, group=group, sort_key=place)
     app["--help"].group = app["--version"].group = Group.create_ordered("Options")
     return app
 

@@ -1,6 +1,7 @@
 """Watching one run to its end, and reporting how it went."""
 
 import asyncio
+import os
 import signal
 import sys
 from dataclasses import dataclass, field
@@ -86,7 +87,7 @@ class Follower:
     def _progress(self, steps: StepTable) -> Progress:
         if self.quiet:
             return Progress()
-        if sys.stdout.isatty() and console_on(sys.stdout).is_interactive:
+        if os.name == "posix" and sys.stdout.isatty() and console_on(sys.stdout).is_interactive:
             return LiveProgress(steps)
         return PlainProgress(steps, self.began)
 

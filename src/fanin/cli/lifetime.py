@@ -10,7 +10,6 @@ from typing import Any
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _EXIT_PATIENCE = 5.0
-_ERASE_BELOW = b"\x1b[J"
 
 
 def run_to_exit(command: Coroutine[Any, Any, int | None]) -> int:
@@ -45,7 +44,5 @@ def first_signal() -> asyncio.Future[int]:
 
 def _leave_at_once(*_: object) -> None:
     with suppress(OSError):
-        if os.isatty(1):
-            os.write(1, _ERASE_BELOW)
         os.write(2, b"\nStopped without waiting for steps or clean-up.\n")
     os._exit(1)

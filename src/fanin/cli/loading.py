@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _MACHINERY = (f"{Path(fanin.__file__).parent}{os.sep}", "<frozen importlib", import_module.__code__.co_filename)
 _ENGINE_OPTIONS = (
-    *("codec", "middleware", "observers", "concurrency", "queues"),
+    *("codec", "middleware", "observers", "concurrency", "queues", "service"),
     *("lease", "drain", "retention", "stall_timeout", "outage_timeout"),
 )
 

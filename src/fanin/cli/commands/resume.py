@@ -118,8 +118,7 @@ class Resumer:
                 # Starting it again changes nothing, but makes it this process's own.
                 await self.engine.start(state.workflow, state.input, id=id)
             else:
-                steps: Any = self.from_step[0] if self.from_step and len(self.from_step) == 1 else self.from_step
-                await run.resume(from_step=steps, upgrade=self.upgrade)
+                await run.resume(from_step=self.from_step, upgrade=self.upgrade)
         except (RunConflict, InvalidInput, LookupError) as error:
             self._refused[id] = str(error).replace("with from_step", "with --from-step")
         else:

@@ -65,6 +65,7 @@ def start(
 
 async def publish(
     event: str,
+    /,
     payload: Annotated[str | None, JSON_VALUE, Parameter(name=("--payload", "--input"), alias="-i")] = None,
     *,
     id: str | None = None,

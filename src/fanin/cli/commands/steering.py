@@ -39,6 +39,7 @@ async def cancel(
 async def signal(
     id: str,
     name: str,
+    /,
     value: Annotated[str | None, JSON_VALUE, Parameter(name=("--value", "--input"), alias="-i")] = None,
     *,
     json: Json = False,

@@ -32,6 +32,7 @@ def worker(
     lease: Annotated[float | None, DURATION] = None,
     drain: Annotated[float | None, DURATION] = None,
     retention: Annotated[float | None, DURATION] = None,
+    service: Annotated[str | None, Parameter(env_var="FANIN_SERVICE", metavar="NAME")] = None,
     metrics_port: Annotated[int | None, Parameter(metavar="N")] = None,
     metrics_host: Annotated[str, Parameter(metavar="ADDRESS")] = "127.0.0.1",
     verbose: Annotated[bool, Parameter(alias="-v")] = False,
@@ -52,6 +53,8 @@ def worker(
         How long running steps get to finish at a stop, in place of 10s.
     retention
         Delete runs that ended longer ago than this. Without it, nothing is deleted.
+    service
+        Names this deployment, so that a release stops the schedules and subscriptions of workflows that it drops.
     metrics_port
         Serve Prometheus metrics on this port. Each further process takes the next.
     metrics_host
@@ -73,7 +76,14 @@ def worker(
     targets = [load(file) for file in files]
     show_logs(for_worker=True, json=output)
     names = queues and [name.strip() for each in queues for name in each.split(",")]
-    flags = {"queues": names, "concurrency": concurrency, "lease": lease, "drain": drain, "retention": retention}
+    flags: dict[str, object] = {
+        "queues": names,
+        "concurrency": concurrency,
+        "lease": lease,
+        "drain": drain,
+        "retention": retention,
+    }
+    flags |= {"service": service}
     given = {name: value for name, value in flags.items() if value is not None}
     if engine := targets[0].engine():
         if given or len(targets) > 1 or store.is_given or metrics_port is not None:

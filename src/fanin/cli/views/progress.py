@@ -7,10 +7,9 @@ from itertools import islice
 from fanin import RunState, StepStatus, Transition
 from fanin.cli import streams
 from fanin.cli.lines import Line, line, say
-from fanin.cli.region import Region
 from fanin.cli.text import counted, printable, shortened, span
 from fanin.cli.views.outcome import headline
-from fanin.cli.views.steps import UNENDED, StepTable, note
+from fanin.cli.views.steps import UNENDED, StepTable, note, waits_for_a_slot
 
 _MOST_ROWS = 20
 _MOST_ITEM_LINES = 20
@@ -33,6 +32,8 @@ class LiveProgress(Progress):
     pause = 0.1
 
     def __init__(self, steps: StepTable) -> None:
+        from fanin.cli.region import Region
+
         self._steps = steps
         self._region = Region()
 
@@ -88,7 +89,7 @@ class PlainProgress(Progress):
     def look(self, state: RunState) -> None:
         """Tell what no transition does: how far a map is, and what a step waits for."""
         for step in islice(self._steps.at_hand(state), 5 * _MOST_ROWS):
-            if (said := note(step)) and "waiting for a slot" not in said:
+            if (said := note(step)) and not waits_for_a_slot(step):
                 self._add_if_new(step.name, step.status, step.name, said)
         if reason := _hindrance(state):
             self._add_if_new(None, state.status, state.workflow, reason)

@@ -65,7 +65,16 @@ class StepTable:
         # Each kind gets a share, so that a hundred running steps cannot hide one that waits.
         share = max(most // max(sum(map(bool, active)), 1), 1)
         done = sorted(groups.pop(StepStatus.DONE, []), key=lambda step: step.finished_at or state.created_at)
-        ranked = [*(group[:share] for group in active), *groups.values(), reversed(done)]
+        *begun, pending = active
+        # Running steps beyond their share say more than a long row of steps that wait for a slot.
+        room = max(most - sum(min(len(group), share) for group in begun[:-1]) - min(len(pending), share, 3), share)
+        ranked = [
+            *(group[:share] for group in begun[:-1]),
+            begun[-1][:room],
+            pending[:share],
+            *groups.values(),
+            done[::-1],
+        ]
         return list(islice((step for group in ranked for step in group), most))
 
 
@@ -79,6 +88,15 @@ def parts_of(step: StepState, most_items: int | None) -> Iterator[StepState]:
         counts = step.item_counts
         notable = (item for status in _NOTABLE if status in counts for item in step.items_with(status))
         yield from islice(notable, most_items)
+        if StepStatus.PENDING in counts and StepStatus.RUNNING in counts:
+            following = step.items_with(StepStatus.PENDING)[0]
+            if not waits_for_a_slot(following):
+                yield following
+
+
+def waits_for_a_slot(step: StepState) -> bool:
+    """Which is too ordinary to tell."""
+    return (step.reason or "").startswith("waiting for a slot")
 
 
 def note(step: StepState) -> str:
