@@ -1,14 +1,16 @@
 """What a handler knows about its run. It reads the same wherever the handler runs."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, overload
 
 from fanin.definition.durations import Duration
 from fanin.definition.names import name_of
 from fanin.definition.step import Step, StepRef
-from fanin.errors import InvalidInput
+from fanin.errors import Fatal, InvalidInput
 from fanin.runtime.failures import StepError
 from fanin.runtime.view import NotDone
 
@@ -20,6 +22,12 @@ type Middleware = Callable[[Context, Callable[..., Awaitable[Any]]], Awaitable[A
 
 STEP_LOGGER = logging.getLogger("fanin.step")
 NO_DEFAULT: Any = object()
+
+
+def middleware_problem(middleware: object) -> str | None:
+    if isinstance(middleware, list | tuple) and all(map(callable, middleware)):
+        return None
+    return f"middleware must be a list of async functions of (ctx, call_next), not {middleware!r}"
 
 
 class Identity(NamedTuple):
@@ -54,14 +62,17 @@ class Scope(Protocol):
 class Context[Input = Any]:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
+        self._input = NO_DEFAULT
         self._results: dict[str, Any] = {}
 
     def __repr__(self) -> str:
         return f"<context of step {self.step!r} in run {self.run_id!r}>"
 
-    @cached_property
+    @property
     def input(self) -> Input:
-        return self._scope.input()  # type: ignore[no-any-return]
+        if self._input is NO_DEFAULT:
+            self._input = self._scope.input()
+        return self._input  # type: ignore[no-any-return]
 
     @overload
     def result[T](self, step: Step[T]) -> T: ...
@@ -71,7 +82,7 @@ class Context[Input = Any]:
     def result(self, step: str, default: Any = ...) -> Any: ...
     def result(self, step: StepRef, default: Any = NO_DEFAULT) -> Any:
         """The result of a step that this one waited for. `default` stands in if that step is not done."""
-        name = step.name if isinstance(step, Step) else step
+        name = step if type(step) is str else name_of(step)
         if name in self._results:
             return self._results[name]
         try:
@@ -107,6 +118,13 @@ class Context[Input = Any]:
     async def run(self, workflow: WorkflowRef, input: Any = None, *, key: object = None) -> RunState:
         """Run a child to its end, holding no slot meanwhile. `key` tells apart several children of one workflow."""
         return await self._scope.run_child(workflow, input, key)
+
+    def run_sync(self, workflow: WorkflowRef, input: Any = None, *, key: object = None) -> RunState:
+        """`run`, for a plain `def`."""
+        with suppress(RuntimeError):
+            asyncio.get_running_loop()
+            raise Fatal("ctx.run_sync() was called while an event loop is running. Use `await ctx.run()` here.")
+        return asyncio.run(self.run(workflow, input, key=key))
 
     @cached_property
     def log(self) -> StepLog:
@@ -197,6 +215,9 @@ class PayloadView(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._scope.payload_keys())
+
+    def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
+        return {**self, **other}
 
     def __repr__(self) -> str:
         return repr(dict(self))

@@ -13,11 +13,13 @@ from fanin.core.records import Record
 from fanin.core.resuming import resumption
 from fanin.definition.names import count_problem, listed
 from fanin.errors import DefinitionError, FaninError, InvalidInput, UnknownWorkflow
-from fanin.runtime.context import Middleware
+from fanin.runtime.context import Middleware, middleware_problem
+from fanin.runtime.execution.attempt import Attempt
 from fanin.runtime.execution.children import ChildCall, restart_points
 from fanin.runtime.execution.dispatcher import Dispatcher
 from fanin.runtime.execution.driver import Driver
 from fanin.runtime.execution.local_permits import LocalGates
+from fanin.runtime.execution.shipping import refuse_run_on_import
 from fanin.runtime.origin import Origin, new_id
 from fanin.runtime.program import Program, local_program
 from fanin.runtime.state import RunState, run_failed
@@ -39,7 +41,7 @@ class LocalDriver(Driver):
     dispatcher: LocalDispatcher
     final: RunState | None = None
     _changed: asyncio.Event | None = None
-    watched = False
+    watched: bool
     """Whether someone wants to hear of every change, not only of the end."""
 
     def __init__(
@@ -52,24 +54,48 @@ class LocalDriver(Driver):
         self.dispatcher = dispatcher
         self.variables = copy_context()
         self.attempts = {}
-        if program.has_limits:
-            self.particular = True
+        self.queued = self._earlier_cancels = 0
+        self.caller: asyncio.Task[Any] | None = None
+        self.particular = program.has_limits
+        self.watched = self._proceeding = False
 
     @cached_property
     def _children(self) -> dict[str, LocalDriver]:
         return {}
 
+    def follow_caller(self) -> None:
+        """A task hears of its cancellation only at its next turn, and no step may start in between."""
+        if caller := asyncio.current_task():
+            self.caller, self._earlier_cancels = caller, caller.cancelling()
+
     def start(self, node: int, now: float, slots: int) -> None:
+        if self.caller is not None and self.caller.cancelling() > self._earlier_cancels:
+            self.caller = None
+            self.cancel()
         if attempt := self.begin_attempt(node, now, slots):
             if self.watched:
                 self._announce()
             attempt.launch()
 
+    def succeeded(self, attempt: Attempt, result: Any) -> None:
+        machine, dispatcher = self.facts, self.dispatcher
+        del self.attempts[attempt.node]
+        dispatcher.free += 1
+        machine.succeed(attempt.node, result, dispatcher.clock())
+        if machine.has_news or self.watched or dispatcher.gates or self.particular:
+            self.proceed()
+            return
+        if ready := machine.ready:
+            self.queued += len(ready)
+            dispatcher.add(self, ready)
+            ready.clear()
+        dispatcher.pump()
+
     def proceed(self) -> None:
         machine = self.facts
         if machine.ready or machine.has_news:
             self.carry_out()
-        if machine.outcome and len(self.attempts) == self.stragglers and self.final is None:
+        if machine.outcome and len(self.attempts) == self.stragglers and not (self.final or self._has_children()):
             self._finish(machine.outcome)
         elif self.watched:
             self._announce()
@@ -137,8 +163,14 @@ class LocalDriver(Driver):
         child.proceed()
         return await child.ended_or_cancelled(), child.cause()
 
+    def _has_children(self) -> bool:
+        return self.has_had_children and self.cancel_children()
+
     def _break_off(self) -> None:
         """Start nothing more, not even clean-up."""
+        for child in self._children.values():
+            if child.final is None:
+                child._break_off()
         self.facts.abandon(self.dispatcher.clock())
         self.proceed()
 
@@ -148,8 +180,6 @@ class LocalDriver(Driver):
         if self.facts.smooth:
             del self.facts.oracle  # With no cycle left, the run is freed without the garbage collector.
         if (gates := self.dispatcher.gates) and not self.origin.depth:
-            # The loop may close as soon as the run returns, and the permits belong to the whole process.
-            gates.settle()
             gates.close()
         self._announce()
 
@@ -176,7 +206,10 @@ class LocalRun:
             return driver.final
         facts = Facts(driver.facts.plan)
         facts.replay(self._journal)
-        return RunState(View(facts, driver.program, driver.origin), "running", None)
+        state = RunState(View(facts, driver.program, driver.origin), "running", None)
+        if gates := driver.dispatcher.gates:
+            state._holders = gates.holders()
+        return state
 
     async def wait(self, timeout: float | None = None) -> RunState:
         """The final state, whatever it is. A `TimeoutError` leaves the run alone."""
@@ -204,9 +237,11 @@ async def run_to_end(
     workflow: Workflow, input: Any, concurrency: int | None, middleware: Sequence[Middleware]
 ) -> RunState:
     driver = _prepare(workflow, input, concurrency, middleware, None)
+    driver.follow_caller()
     driver.proceed()
     state = driver.final or await driver.ended_or_cancelled()
     if driver.facts.outcome != "completed":
+        await asyncio.sleep(0)  # The cancellation that ended the run may have yet to be raised here.
         raise run_failed(state) from driver.cause()
     return state
 
@@ -229,6 +264,8 @@ def _prepare(
 ) -> LocalDriver:
     if concurrency is not None and (problem := count_problem("concurrency", concurrency)):
         raise InvalidInput(f"{problem}.")
+    if middleware != () and (problem := middleware_problem(middleware)):
+        raise InvalidInput(f"{problem}.")
     program = _runnable(workflow)
     dispatcher = LocalDispatcher(concurrency, middleware)
     now = dispatcher.clock()
@@ -238,6 +275,8 @@ def _prepare(
 
 
 def _runnable(workflow: Workflow) -> Program:
+    if workflow._program is None:
+        refuse_run_on_import()
     program = local_program(workflow)
     if signals := program.plan.shape.signals:
         raise DefinitionError(

@@ -6,7 +6,7 @@ from fanin.core.facts import Facts
 from fanin.core.status import DONE, FAILED, PENDING, RUNNING, WAITING
 from fanin.definition.names import listed
 from fanin.runtime.clock import moment_text
-from fanin.runtime.execution.gates import describe_holder, describe_limit
+from fanin.runtime.execution.needs import describe_holder, describe_limit
 
 type Holders = Mapping[str, Sequence[str]]
 
@@ -53,6 +53,8 @@ def _pending_reason(facts: Facts, node: int, holders: Holders, hindrance: str | 
         return f'waiting for a worker on the queue "{facts.offers[node][1]}"'
     if node in plan.cleanup and (facts.cancelled or facts.blamed or facts.abort):
         return "waiting for other steps to stop or be undone"
+    if node in plan.cleanup and plan.undoable and _work_remains(facts):
+        return "waiting for the other steps to end, since undos come before clean-up"
     if hindrance:
         return hindrance
     if not keys and not facts.is_undo(node):
@@ -64,6 +66,10 @@ def _pending_reason(facts: Facts, node: int, holders: Holders, hindrance: str | 
         more = f" and {len(held) - 3:,} more" if len(held) > 3 else ""
         reason += f", held by {', '.join(map(describe_holder, held[:3]))}{more}"
     return reason
+
+
+def _work_remains(facts: Facts) -> bool:
+    return any(facts.status[step] < DONE for step in range(facts.plan.size) if step not in facts.plan.cleanup)
 
 
 def _map_reason(facts: Facts, step: int, holders: Holders) -> str | None:

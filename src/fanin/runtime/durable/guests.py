@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import msgpack
 
+from fanin.core import records
 from fanin.core.facts import Facts
+from fanin.core.status import DONE, PENDING
 from fanin.errors import RetryAfter, StoreError
 from fanin.runtime.durable import mail
 from fanin.runtime.durable.journal import DAMAGE, records_in, restore, starts_afresh
@@ -24,11 +26,13 @@ if TYPE_CHECKING:
 _UNSTARTED = Verdict(cut_short=True, spent=False)
 _KEPT_FOR = 5.0
 _MOST_KEPT = 64
+_read_ticket = msgpack.Decoder(mail.Ticket).decode
 
 
 class Guest(Resident):
     """A read-only copy of the run, and what its steps send back to the owner's inbox."""
 
+    owns_run = False
     position = 0
 
     def __init__(self, worker: Worker, facts: Facts, program: Program, origin: Origin) -> None:
@@ -44,6 +48,17 @@ class Guest(Resident):
         self.position += len(chunks)
         return self.facts.resumes == resumes
 
+    def knows_enough(self, ticket: mail.Ticket) -> bool:
+        """A node's first attempt needs only what it waited for, and not what its siblings have done since."""
+        facts, node = self.facts, ticket.node
+        if self.position >= ticket.position:
+            return facts.offers.get(node, ("",))[0] == ticket.token
+        if self.position < ticket.since or node >= len(facts.status) or facts.status[node] != PENDING:
+            return False
+        if node >= facts.plan.size:
+            return True
+        return facts.plan.shape.parallel and all(facts.status[step] >= DONE for step in facts.plan.waits[node])
+
     def can_run(self, node: int) -> bool:
         step = self.facts.step_of(node)
         has_handler = step in self.program.undos if self.facts.is_undo(node) else self.program.bindings[step]
@@ -54,8 +69,18 @@ class Guest(Resident):
 
     def start(self, node: int, now: float, slots: int) -> None:
         if attempt := self.seat(node, slots):
-            self._send(mail.Started(self.tokens[node], now, not self.worker.intake.backlog))
+            self._send(mail.Started(self.tokens[node], now, not self.worker.intake.found_runs))
             self.worker.starting.append(attempt)
+
+    def launch(self, attempt: Attempt) -> None:
+        if attempt.launched:
+            super().rejoined(attempt)
+        else:
+            super().launch(attempt)
+
+    def rejoined(self, attempt: Attempt) -> None:
+        """It goes on once its owner can know that it no longer waits."""
+        self.worker.starting.append(attempt)
 
     def straggles(self, attempt: Attempt, verdict: Verdict | None, error: BaseException | None) -> None:
         if verdict and not verdict.cut_short:
@@ -66,6 +91,8 @@ class Guest(Resident):
             self.worker.guests.settle(self.origin.id, token, verdict)
 
     def note(self, kind: int, node: int, data: Any) -> None:
+        if kind == records.GATE:
+            self.facts.apply(kind, node, 0.0, data)  # So that it is told only once.
         if token := self.tokens.get(node):
             self._send(mail.Note(token, kind, data))
 
@@ -94,6 +121,7 @@ class Guests:
         self._copies: dict[str, Guest] = {}
         self._loader: asyncio.Task[None] | None = None
         self._sweep: asyncio.TimerHandle | None = None
+        self._lately_used = False
 
     def admit(self, offers: Sequence[Offer]) -> None:
         self.arriving += offers
@@ -142,20 +170,17 @@ class Guests:
                 log.error("A run whose step was sent here cannot be read: %s", error)
                 self._copies.clear()
             del self.arriving[: len(offers)]
-            nodes: dict[Guest, dict[str, int]] = {}
             for offer in offers:
-                if (guest := self._copies.get(offer.run)) and guest not in nodes:
-                    nodes[guest] = {token: node for node, (token, _) in guest.facts.offers.items()}
-                self._seat(offer, guest, nodes[guest].get(offer.key) if guest else None)
+                self._seat(offer, self._copies.get(offer.run))
             # A withdrawal may have come while the runs were being read.
             self._worker.poll()
             self._forget_copies(_MOST_KEPT)
-            if self._sweep:
-                self._sweep.cancel()
-            self._sweep = self._worker.link.loop.call_later(_KEPT_FOR, self._forget_copies, 0)
+            self._lately_used = True
+            self._sweep_soon()
 
-    def _seat(self, offer: Offer, guest: Guest | None, node: int | None) -> None:
-        if guest and node is not None and guest.can_run(node):
+    def _seat(self, offer: Offer, guest: Guest | None) -> None:
+        ticket = _read_ticket(offer.data)
+        if guest and guest.knows_enough(ticket) and guest.can_run(node := ticket.node):
             guest.tokens[node] = offer.key
             self.seated[offer.key] = guest, node
             guest.enqueue(node)
@@ -171,10 +196,10 @@ class Guests:
         link, copies = self._worker.link, self._copies
         behind: dict[str, int] = {}
         for offer in offers:
-            ticket, copy = msgpack.decode(offer.data, type=mail.Ticket), copies.get(offer.run)
+            ticket, copy = _read_ticket(offer.data), copies.get(offer.run)
             if copy is None or copy.origin.created_at != ticket.created_at:
                 behind[offer.run] = 0
-            elif copy.position < ticket.position:
+            elif not copy.knows_enough(ticket):
                 behind.setdefault(offer.run, copy.position)
         while behind:
             reads, behind = list(behind.items()), {}
@@ -194,7 +219,19 @@ class Guests:
         return guest
 
     def _forget_copies(self, keep: int) -> None:
-        """A copy that still has steps here lives on through them."""
-        if len(self._copies) > keep and not self.arriving:
-            kept = sorted(self._copies.values(), key=lambda guest: (bool(guest.tokens), guest.position))[::-1][:keep]
-            self._copies = {guest.origin.id: guest for guest in kept}
+        """Of those that have no steps here, the ones that took longest to read are kept."""
+        if len(self._copies) > 2 * (keep + len(self.seated)) or not keep:
+            idle = sorted((guest for guest in self._copies.values() if not guest.tokens), key=lambda g: -g.position)
+            for guest in idle[keep:]:
+                del self._copies[guest.origin.id]
+
+    def _sweep_soon(self) -> None:
+        if self._copies and self._sweep is None:
+            self._sweep = self._worker.link.loop.call_later(_KEPT_FOR, self._sweep_up)
+
+    def _sweep_up(self) -> None:
+        self._sweep = None
+        if not (self.arriving or self._lately_used):
+            self._forget_copies(0)
+        self._lately_used = False
+        self._sweep_soon()

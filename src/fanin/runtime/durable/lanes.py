@@ -5,7 +5,6 @@ from msgspec import Struct
 from fanin.definition.step import DEFAULT_QUEUE
 from fanin.runtime.origin import digest
 from fanin.runtime.program import Program
-from fanin.stores.batch import Need
 
 LANES = "lanes"
 UNREADABLE = "unreadable:1"
@@ -13,15 +12,15 @@ UNREADABLE = "unreadable:1"
 
 
 class SideLane(Struct, frozen=True, omit_defaults=True):
-    """For runs that were set aside: until a worker has these handlers, or has room at the gate for these permits."""
+    """For runs that were set aside: until a worker has these handlers, or has room at the gate of this limit."""
 
     workflow: str
     handlers: tuple[str, ...] = ()
-    needs: tuple[Need, ...] = ()
+    limit: str = ""
 
     @property
     def name(self) -> str:
-        return f"side:{digest(self.workflow, self.handlers, self.needs)}"
+        return f"side:{digest(self.workflow, self.handlers, self.limit)}"
 
 
 def run_lane(workflow: str) -> str:
@@ -33,5 +32,5 @@ def offer_lane(queue: str, workflow: str) -> str:
 
 
 def home_queue(program: Program) -> str:
-    """Workers that serve this queue own the workflow's runs. The others only run the steps that they are sent."""
+    """Workers that serve this queue own the workflow's runs. The others do so only while there is none."""
     return DEFAULT_QUEUE if DEFAULT_QUEUE in program.queues else min(program.queues)

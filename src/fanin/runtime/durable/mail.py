@@ -22,9 +22,12 @@ class Ticket(Struct, array_like=True, tag=2):
     """The data of an offer. It reaches the inbox only if the offer was withdrawn or its taker was lost."""
 
     token: str
+    node: int
     position: int
-    """How many chunks of the journal the taker needs."""
+    """How many chunks the journal has with this offer."""
     created_at: float
+    since: int
+    """From this position on, a copy of the run in which the node is ready is all that the taker needs."""
 
 
 class Started(Struct, array_like=True, tag=3):

@@ -13,9 +13,9 @@ from fanin.runtime.durable.lanes import SideLane, offer_lane, run_lane
 from fanin.runtime.durable.notices import Notice
 from fanin.runtime.durable.owned import OwnedRun
 from fanin.runtime.durable.starts import Start
-from fanin.runtime.execution.gates import describe_limit
+from fanin.runtime.execution.needs import describe_limit
 from fanin.runtime.failures import storable
-from fanin.runtime.origin import Origin, derived_id, new_id
+from fanin.runtime.origin import Origin, derived_id
 from fanin.runtime.state import RunState
 from fanin.runtime.view import View
 from fanin.stores.batch import NOW, RUNNING, Batch, Entry, Leave, Message, NewRun, Offer, Write
@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 
 PARK_AFTER = 2.0
 """A run with nothing to do for longer than this leaves its worker's memory."""
+_LARGE_RUN = 2**18
+"""Bytes of journal that are too many to read again for each short wait."""
+_MOST_OFFERS = 5000
+_STEP_PRIORITIES = 2**20
 _CHAINS = {
     "completed": ("on_success", "on_complete"),
     "failed": ("on_failure", "on_complete"),
@@ -57,7 +61,7 @@ class Outbox:
         machine = run.facts
         if run.to_offer:
             batch.offers += self._offers(run, batch.now)
-        if run.may_have_deserted:
+        if run.may_have_deserted or (machine.outcome and machine.details):
             self._cancel_deserted_children(run, batch.now)
         leave = None
         if machine.outcome:
@@ -93,18 +97,22 @@ class Outbox:
             notice.catalog = True
 
     def _offers(self, run: OwnedRun, now: float) -> Iterator[Offer]:
-        nodes, run.to_offer = run.to_offer, ()
-        run.queued -= len(nodes)
-        origin = run.origin
-        for node in nodes:
-            if run.facts.status[node] == PENDING:
-                token, queue = new_id(now), run.queue_of(node)
+        facts, origin, places = run.facts, run.origin, run.program.places
+        waiting = sorted(run.to_offer, key=lambda offer: places[facts.step_of(offer[0])])
+        offers, run.to_offer = waiting[:_MOST_OFFERS], waiting[_MOST_OFFERS:]
+        run.queued -= len(offers)
+        if run.to_offer:
+            run.proceed()
+        for node, token in offers:
+            if facts.status[node] == PENDING:
+                queue = run.queue_of(node)
+                # Only a run with no owner can be resumed or upgraded.
+                since = run.position + 1 if facts.detail(node).history or facts.is_undo(node) else run.claimed_at
+                ticket = msgpack.encode(mail.Ticket(token, node, run.position + 1, origin.created_at, since))
                 run.tokens[token] = node
-                run.facts.record(records.OFFER, node, now, (token, queue))
-                ticket = msgpack.encode(mail.Ticket(token, run.position + 1, origin.created_at))
-                lane = offer_lane(queue, run.program.name)
-                self._worker.spreading.offered(token, lane)
-                yield Offer(token, origin.id, lane, origin.priority, ticket)
+                facts.record(records.OFFER, node, now, (token, queue))
+                priority = _offer_priority(origin.priority, run.binding(node).step.priority)
+                yield Offer(token, origin.id, offer_lane(queue, run.program.name), priority, ticket)
 
     def _cancel_deserted_children(self, run: OwnedRun, now: float) -> None:
         machine = run.facts
@@ -141,22 +149,37 @@ class Outbox:
         """How a run with no attempt here leaves the worker, if it should."""
         worker, program = self._worker, run.program
         lane = run_lane(program.name)
+        if run.queued and not worker.draining:
+            return self._make_room(run, now) if run.gated and run.waits_at else None
         if run.queued:
-            if worker.draining:
-                return Leave(RUNNING, lane, program.fingerprint, NOW)
-            gate = run.last_gate
-            if gate and gate.runs[run] == run.queued and worker.intake.overflows(gate) and self._only_gated(run):
-                lane = worker.intake.side_lane(SideLane(program.name, needs=gate.needs))
-                note = f"waiting for {' and '.join(describe_limit(need.key) for need in gate.needs)}"
-                return Leave(RUNNING, lane, program.fingerprint, NOW, note=note)
-            return None
+            return Leave(RUNNING, lane, program.fingerprint, NOW)
         wake_at = run.next_wake()
         soon = run.facts.offers or (wake_at is not None and wake_at - now <= PARK_AFTER)
-        if not worker.draining and (worker.own_only or (soon and len(worker.runs) <= worker.most_runs)):
+        stays = worker.own_only or (soon and (len(worker.runs) <= worker.most_runs or run.size > _LARGE_RUN))
+        if stays and not worker.draining:
             return None
         note = RunState(View(run.facts, program, run.origin), RUNNING, None).reason or ""
         return Leave(RUNNING, lane, program.fingerprint, wake_at, note=storable(note, 300))
 
-    def _only_gated(self, run: OwnedRun) -> bool:
-        """A run in a side lane is not woken by a timer or by mail."""
-        return run.next_wake() is None and not run.facts.offers and not run.facts.plan.shape.signals
+    def _make_room(self, run: OwnedRun, now: float) -> Leave | None:
+        """A run that waits only for limits does so in the store, if too many wait here."""
+        worker, program, gates = self._worker, run.program, run.waits_at
+        if worker.own_only or run.size > _LARGE_RUN or sum(gate.runs[run] for gate in gates) < run.queued:
+            return None
+        gate, wake_at = next(iter(gates)), run.next_wake()
+        note = f"waiting for {describe_limit(gate.need.key)}"
+        # A run in a side lane is not woken by a timer or by mail.
+        deaf = len(gates) == 1 and wake_at is None and not run.facts.offers and not program.plan.shape.signals
+        if deaf and worker.intake.overflows(gate, run):
+            lane = worker.intake.side_lane(SideLane(program.name, limit=gate.need.key))
+            return Leave(RUNNING, lane, program.fingerprint, NOW, note=note)
+        if len(worker.runs) <= 5 * worker.most_runs:
+            return None
+        # Too many keys have a few runs each for every one to have a lane. These look again, ever less often.
+        again = now + min(max((now - run.origin.created_at) / 4, 1.0), 60.0)
+        return Leave(RUNNING, run_lane(program.name), program.fingerprint, min(again, wake_at or again), note=note)
+
+
+def _offer_priority(run: int, step: int) -> int:
+    """Both in one number, which must survive as a double."""
+    return run * 2 * _STEP_PRIORITIES + min(max(step, 1 - _STEP_PRIORITIES), _STEP_PRIORITIES - 1)

@@ -1,18 +1,20 @@
 """What a run has in common on any worker, whether that worker owns it or only runs one of its steps."""
 
 import asyncio
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from fanin.core.facts import Facts
+from fanin.errors import UnknownRun
+from fanin.runtime.durable import mail, steering
 from fanin.runtime.durable.subscriptions import starts_for
-from fanin.runtime.execution.attempt import HALT, HANDOVER, LARGE_RESULT, Attempt
-from fanin.runtime.execution.children import ChildCall
+from fanin.runtime.execution.attempt import HANDOVER, LARGE_RESULT, Attempt
+from fanin.runtime.execution.children import ChildCall, Ending
 from fanin.runtime.execution.gates import Gates
 from fanin.runtime.execution.host import Host
 from fanin.runtime.execution.verdict import Verdict
 from fanin.runtime.origin import Origin
 from fanin.runtime.program import Program
-from fanin.runtime.state import RunState
 
 if TYPE_CHECKING:
     from fanin.definition.workflow import WorkflowRef
@@ -43,6 +45,10 @@ class Resident(Host):
         self.gone = True
         for attempt in list(self.attempts.values()):
             attempt.stop(HANDOVER)
+        if self.gated:
+            self.worker.gates.forget(self)
+        if self.has_had_children:
+            self.cancel_children()  # Now that it is gone, this stops only the waiting.
 
     async def complete(self, attempt: Attempt, verdict: Verdict) -> None:
         client = self.worker.client
@@ -55,13 +61,23 @@ class Resident(Host):
         if size > LARGE_RESULT:
             await client._writer.room_for(size)
 
-    async def child(self, call: ChildCall, workflow: WorkflowRef, input: Any) -> tuple[RunState, BaseException | None]:
+    async def child(self, call: ChildCall, workflow: WorkflowRef, input: Any) -> Ending:
         client = self.worker.client
-        await client._start_child(call, workflow, input)
         try:
+            await client._start_child(call, workflow, input)
             return await client._waiters.wait(call.id)
         except asyncio.CancelledError:
-            if call.attempt.stop_cause == HALT:
-                # The parent's owner cancels the child. The parent's undos and clean-up should come after the child's.
-                await client._waiters.wait(call.id)
+            if not (self.gone or client._link.closed):
+                with suppress(UnknownRun):
+                    await self._cancel_child(call.id)
             raise
+
+    async def _cancel_child(self, child: str) -> None:
+        worker, client = self.worker, self.worker.client
+        await client._writer.flushed()  # It may be on its way to the store.
+        if child in worker.runs:
+            worker.outbox.messages.append(mail.message(child, mail.Cancel()))
+            worker.wake()
+        else:
+            await steering.cancel(client, child)
+        await client._waiters.wait(child)

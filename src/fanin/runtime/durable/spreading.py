@@ -1,10 +1,13 @@
 """When a full worker offers its ready steps to idle ones."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from heapq import heappop
 from typing import TYPE_CHECKING
 
+from fanin.errors import FaninError
 from fanin.runtime.durable.lanes import offer_lane
 from fanin.runtime.durable.owned import OwnedRun
 from fanin.runtime.durable.peers import read_profile
@@ -17,10 +20,14 @@ if TYPE_CHECKING:
 
 _SLOW_STEP = 0.005
 _SLOW_LAUNCH = 0.001
+_LOOK_EVERY = 0.05
+_HUNGER_LASTS = 0.5
+_PATIENCE = 1.0
+"""Seconds after which a worker takes back an offer that its peers have left."""
 
 
 class Spreading:
-    """Each lane has a credit of offers: twice the peers' idle slots, and one more whenever an idle peer takes one.
+    """While peers have nothing of their own to do, it keeps one step on offer for each of their slots.
 
     Steps that are over sooner than they could travel are never offered.
     """
@@ -31,13 +38,18 @@ class Spreading:
         self.slow = True
         """Whether steps have lately kept their slots for a while."""
         self._sampling = False
-        self._credit: dict[str, int] = {}
-        self._untaken: dict[str, str] = {}
+        self._looking: asyncio.Task[None] | None = None
+        self._supply: dict[str, tuple[int, int]] = {}
+        """For each lane, the idle slots of the peers that serve it, and all their slots."""
+        self._hungry_until: dict[str, float] = {}
+        self._untaken: dict[str, tuple[str, float]] = {}
         self._untaken_by_lane: Counter[str] = Counter()
 
     def meet(self, peers: list[WorkerRow]) -> None:
-        self.peers = peers
-        self._credit.clear()
+        changed = [peer.info for peer in peers] != [peer.info for peer in self.peers]
+        self.peers, self._supply = peers, {}
+        if changed and self._worker.intake.learn_lanes({}):
+            self._worker.look()
 
     def launched(self, attempts: Sequence[Attempt], elapsed: float) -> None:
         suspended = next((attempt for attempt in attempts if attempt.task), None)
@@ -48,40 +60,63 @@ class Spreading:
             self._worker.link.loop.call_later(_SLOW_STEP, self._sample, suspended)
 
     def offer_surplus(self) -> None:
-        queue = self._worker.dispatcher.queue
+        worker = self._worker
+        queue, now = worker.dispatcher.queue, worker.link.loop.time()
         while queue:
             place, node, run = queue[0]
-            if not isinstance(run, OwnedRun) or not run.position or place == FIRST_PLACE or node in run.attempts:
+            if not isinstance(run, OwnedRun) or place == FIRST_PLACE or node in run.attempts:
                 return
-            if run.gone:
+            if not run.wants(node):
                 heappop(queue)
+                run.dismiss(node)
                 continue
-            step_queue, workflow = run.queue_of(node), run.program.name
-            lane = offer_lane(step_queue, workflow)
-            if lane not in self._credit:
-                self._credit[lane] = 2 * self._idle_slots(step_queue, workflow) - self._untaken_by_lane[lane]
-            if self._credit[lane] <= 0:
+            lane = offer_lane(run.queue_of(node), run.program.name)
+            if self._untaken_by_lane[lane] >= self._demand(run, node, lane, now):
+                self._looking = self._looking or worker.link.spawn(self._look_at_peers())
                 return
-            self._credit[lane] -= 1
             heappop(queue)
-            run.offer(node)
-
-    def offered(self, token: str, lane: str) -> None:
-        if lane in self._credit:
-            self._untaken[token] = lane
             self._untaken_by_lane[lane] += 1
+            self._untaken[run.offer(node)] = lane, now
 
-    def returned(self, token: str) -> None:
-        if lane := self._untaken.pop(token, None):
-            self._untaken_by_lane[lane] -= 1
+    def returned(self, token: str, *, hungry: bool = False) -> None:
+        """An offer has been taken, or has ended."""
+        if offer := self._untaken.pop(token, None):
+            self._untaken_by_lane[offer[0]] -= 1
+            if hungry:
+                self._hungry_until[offer[0]] = self._worker.link.loop.time() + _HUNGER_LASTS
 
-    def encourage(self, token: str) -> None:
-        if (lane := self._untaken.get(token)) in self._credit:
-            self._credit[lane] += 1
+    def left_over(self) -> list[str]:
+        """The lane of each offer that has waited too long. Such offers no longer count as on offer."""
+        lanes, before = [], self._worker.link.loop.time() - _PATIENCE
+        for token, (lane, offered_at) in list(self._untaken.items()) if self._is_overdue(before) else ():
+            if offered_at < before:
+                lanes.append(lane)
+                self.returned(token)
+        return lanes
 
-    def _idle_slots(self, queue: str, workflow: str) -> int:
-        profiles = ((peer.idle, read_profile(peer.info)) for peer in self.peers)
-        return sum(idle for idle, profile in profiles if queue in profile.queues and workflow in profile.workflows)
+    def _is_overdue(self, before: float) -> bool:
+        return bool(self._untaken) and next(iter(self._untaken.values()))[1] < before
+
+    def _demand(self, run: OwnedRun, node: int, lane: str, now: float) -> int:
+        if lane not in self._supply:
+            queue, workflow = run.queue_of(node), run.program.name
+            profiles = ((peer.idle, read_profile(peer.info)) for peer in self.peers if not peer.gone)
+            able = [(idle, p.slots) for idle, p in profiles if queue in p.queues and workflow in p.workflows]
+            self._supply[lane] = sum(idle for idle, _ in able), sum(slots for _, slots in able)
+        idle, slots = self._supply[lane]
+        return slots if now < self._hungry_until.get(lane, 0.0) else idle
+
+    async def _look_at_peers(self) -> None:
+        """Heartbeats bring the same news, but too seldom for a run that lasts a second."""
+        worker = self._worker
+        with suppress(FaninError):
+            await asyncio.sleep(_LOOK_EVERY / 5)
+            rows = await worker.link.store.workers()
+            self.meet([row for row in rows if row.id != worker.membership.id])
+            worker.wake()
+        await asyncio.sleep(_LOOK_EVERY)
+        self._looking = None
+        worker.wake()
 
     def _sample(self, attempt: Attempt) -> None:
         self._sampling = False

@@ -28,16 +28,13 @@ _TURN = 0.002
 
 
 class Dispatcher:
-    paused = False
-    _pumping = False
-    _calls_scheduled = False
-    alone: Sequence[Entry] = ()
-    """Nodes that must have the worker to themselves. Nothing else starts until they have."""
-
     def __init__(self, slots: int | None, middleware: Sequence[Middleware]) -> None:
         self.loop = get_running_loop()
         self.clock = clock_of(self.loop)
         self.middleware = middleware
+        self.paused = self._pumping = self._calls_scheduled = False
+        self.alone: Sequence[Entry] = ()
+        """Nodes that must have the worker to themselves. Nothing else starts until they have."""
         self.bounded = slots is not None
         self.slots = self.free = slots or sys.maxsize
         self._thread = get_ident()
