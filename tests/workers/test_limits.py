@@ -10,18 +10,7 @@ import pytest
 
 from fanin import Limit, Retry, RunFailed, Step, Workflow
 from tests.support.waiting import until
-from tests.workers.watching import WORKER, Gauge, batches_of, completed, for_ever, reason_with
-
-
-def mapping(handler, items, **options):
-    workflow = Workflow("mapping")
-
-    @workflow.step
-    async def source():
-        return list(items)
-
-    workflow.map(over=source, name="each", **options)(handler)
-    return workflow
+from tests.workers.watching import WORKER, Gauge, batches_of, completed, for_ever, mapping, reason_with
 
 
 def most_within(period, times):

@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from fanin import Workflow
 from tests.support.waiting import until
 
 WORKER = ContextVar("worker", default=None)
@@ -23,6 +24,17 @@ class Gauge:
             yield
         finally:
             self.now.subtract(keys)
+
+
+def mapping(handler, items, **options):
+    workflow = Workflow("mapping")
+
+    @workflow.step
+    async def source():
+        return list(items)
+
+    workflow.map(over=source, name="each", **options)(handler)
+    return workflow
 
 
 def batches_of(engine):
