@@ -55,6 +55,8 @@ NO_DETAIL = Detail()
 
 
 class Facts:
+    __slots__ = ("__dict__", "details", "finished", "plan", "results", "started", "status")
+
     cancelled = False
     filtered = False
     abort: Failure | None = None
@@ -148,8 +150,8 @@ class Facts:
             case r.START:
                 self._begin(node, RUNNING, time)
             case r.DONE:
-                self._end(node, DONE, time)
-                self.results[node] = data
+                self._move(node, DONE)
+                self.results[node], self.finished[node] = data, time
             case r.WRITES:
                 self.has_writes = True
                 self.payload.add(node, self.step_of(node), data)

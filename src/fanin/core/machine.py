@@ -28,14 +28,12 @@ class Oracle(Protocol):
 
 
 class Machine(Facts):
+    # Every step reads these, and a slot stays quick to read once a cached property has given the object a dict.
+    __slots__ = ("has_news", "journal", "outcome", "ready", "smooth", "undecided", "unfinished", "unmet")
+
     oracle: Oracle
-    outcome: str | None = None
-    smooth = True
-    """Whether every step that has ended is done, so that a simple step needs no second look."""
     stopping = False
     unwinding: Unwinding | None = None
-    has_news = False
-    """Whether there are timers, halts or an outcome to pick up."""
 
     def __init__(self, plan: Plan, journal: list[Record] | None) -> None:
         Facts.__init__(self, plan)
@@ -46,6 +44,11 @@ class Machine(Facts):
         self.unfinished_cleanup = len(plan.cleanup)
         self.ready: list[int] = []
         self.undecided: list[int] = []
+        self.outcome: str | None = None
+        self.smooth = True
+        """Whether every step that has ended is done, so that a simple step needs no second look."""
+        self.has_news = False
+        """Whether there are timers, halts or an outcome to pick up."""
 
     @cached_property
     def timers(self) -> list[tuple[float, int]]:

@@ -24,7 +24,7 @@ def resumption(facts: Facts, chosen: Iterable[int], token: str | None, now: floa
             if dependent not in afresh:
                 afresh.add(dependent)
                 stack.append(dependent)
-    kept_maps = {step for step in unfinished - afresh if step in facts.items}
+    kept_maps = {step for step in unfinished - afresh if step in facts.items and step not in plan.cleanup}
     # A step that is still blocked will be found so again. After an upgrade, what blocked it may be gone.
     blocked = {step for step in range(plan.size) if status[step] == BLOCKED}
     return r.RESUME, r.RUN, now, (token, sorted((afresh | unfinished | blocked) - kept_maps), sorted(kept_maps))

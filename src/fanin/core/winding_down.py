@@ -43,11 +43,13 @@ def stop_reason(machine: Machine) -> str:
 
 
 def cleanup_must_wait(machine: Machine) -> bool:
-    undoable, unwinding = machine.plan.undoable, machine.unwinding
-    if not (machine.stopping or (machine.doomed and undoable)):
-        return bool(not machine.smooth and machine.lingering)
-    unwound = not undoable or (unwinding is not None and not unwinding.active)
-    return bool(machine.unfinished or machine.lingering or not unwound)
+    """Undos come before clean-up, so where there are any, it waits until they are over or cannot be needed."""
+    if not machine.smooth and machine.lingering:
+        return True
+    if not machine.plan.undoable:
+        return False
+    unwinding = machine.unwinding
+    return bool(machine.unfinished or (machine.doomed and (unwinding is None or unwinding.active)))
 
 
 def wind_down(machine: Machine, now: float) -> bool:

@@ -4,8 +4,8 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from fanin.definition.durations import duration_problem, seconds
-from fanin.definition.handlers import handler_problem
-from fanin.definition.names import listed, name_of, name_problem, nearest
+from fanin.definition.handlers import awaited_with, handler_problem
+from fanin.definition.names import MAX_NAME_LENGTH, listed, name_of, name_problem, nearest
 from fanin.definition.options import step_problems, workflow_problems
 from fanin.definition.plan import Plan
 from fanin.definition.shape import Shape
@@ -24,10 +24,12 @@ class Compiler:
     def __init__(self, workflow: Workflow) -> None:
         self.workflow = workflow
         self.problems = [problem for problem in workflow_problems(workflow) if problem]
-        self.index: dict[str, int] = {}
-        self.steps: list[Step[Any]] = []
-        for step in workflow.steps:
-            self._admit(step)
+        self.steps: list[Step[Any]] = list(workflow.steps)
+        self.index = {step.name: number for number, step in enumerate(self.steps) if _is_well_named(step)}
+        if len(self.index) < len(self.steps):
+            self.steps, self.index = [], {}
+            for step in workflow.steps:
+                self._admit(step)
         if not workflow.steps:
             self.problems.append("it has no steps. Add one with @workflow.step")
         inferred = any(step.depends_on is not None for step in self.steps)
@@ -38,19 +40,28 @@ class Compiler:
         self.shape.chains = {option: name_of(target) for option, target in workflow.chains.items()}
 
     def compile(self) -> Plan:
+        number_of, required = self.index.get, self.shape.required
         for number, step in enumerate(self.steps):
-            self._add_dependencies(number, step)
             if not step.plain:
+                self._add_dependencies(number, step)
                 self._add_options(number, step)
-            elif problem := handler_problem("the handler", step.handler):
+                continue
+            # Large graphs are made of steps that list a few others by name or object, each once.
+            found: list[Any] = [None]
+            if type(step.depends_on) is tuple:
+                found = [number_of(other if type(other) is str else _name(other)) for other in step.depends_on]
+            if None in found or number in found or (len(found) > 1 and len(set(found)) < len(found)):
+                self._add_dependencies(number, step)
+            else:
+                required.append(tuple(found))
+            if awaited_with(step.handler) is None and (problem := handler_problem("the handler", step.handler)):
                 self.problems.append(f'step "{step.name}": {problem}')
-        plan = Plan(self.shape)
+        plan = Plan(self.shape, self.index)
         self.problems += graph_problems(plan)
         if self.problems:
             raise self._error()
         if self.workflow.parallel is None and self.shape.parallel:
             self._warn_of_loose_steps(plan)
-        plan.index = self.index
         return plan
 
     def _admit(self, step: object) -> None:
@@ -142,6 +153,17 @@ class Compiler:
     def _has_edge(self, plan: Plan, step: int) -> bool:
         """Clean-up that waits for everything says nothing about where a step belongs."""
         return any(other not in plan.cleanup or self.steps[other].depends_on for other in plan.dependents[step])
+
+
+def _is_well_named(step: object) -> bool:
+    if not isinstance(step, Step):
+        return False
+    name = step.name
+    return type(name) is str and 0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()
+
+
+def _name(reference: object) -> str:
+    return reference.name if isinstance(reference, Step) and type(reference.name) is str else ""
 
 
 def _seconds(duration: Any) -> float | None:

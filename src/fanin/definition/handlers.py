@@ -8,12 +8,27 @@ from types import FunctionType, SimpleNamespace
 from typing import Any
 
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+_KIND = _GENERATOR | inspect.CO_COROUTINE | inspect.CO_VARARGS
 _CONTEXT_NAMES = ("ctx", "context")
 
 
+def awaited_with(handler: object) -> int | None:
+    """0 or 1 for the commonest handlers, `async def f()` and `async def f(ctx)`, which need no closer look."""
+    if type(handler) is FunctionType and handler.__defaults__ is None:
+        code = handler.__code__
+        if code.co_flags & _KIND == inspect.CO_COROUTINE and not code.co_kwonlyargcount and code.co_argcount < 2:
+            return code.co_argcount
+    return None
+
+
 def _is_plain(handler: object) -> typing.TypeIs[FunctionType]:
-    """Whether its code object tells all. Asking `inspect` costs more than running a step."""
-    return type(handler) is FunctionType and not handler.__dict__ and not handler.__code__.co_kwonlyargcount
+    """Whether its code object tells all. Asking `inspect` costs more than running a step.
+
+    A wrapper that names its parameters is taken at its word, since it may supply the others itself.
+    """
+    if type(handler) is not FunctionType:
+        return False
+    return not (handler.__code__.co_kwonlyargcount or handler.__code__.co_flags & inspect.CO_VARARGS)
 
 
 def arguments_taken(handler: Callable[..., object], most: int = 1) -> int | None:
@@ -25,7 +40,7 @@ def arguments_taken(handler: Callable[..., object], most: int = 1) -> int | None
         code = handler.__code__
         required = code.co_argcount - len(handler.__defaults__ or ())
         first = code.co_varnames[0] if code.co_argcount else None
-        takes_any = bool(code.co_flags & inspect.CO_VARARGS)
+        takes_any = False
     else:
         from annotationlib import Format
 

@@ -1,7 +1,6 @@
 """From a shape to what the state machine counts with: who waits for whom, and how."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterator, Sequence
 
 from fanin.definition.shape import Shape
 
@@ -14,9 +13,10 @@ ON_FAILURE = "onFailure"
 class Plan:
     """Routes, sequences and clean-up all come down to `waits`, so one scheduler serves them all."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, index: dict[str, int] | None = None) -> None:
         self.shape = shape
         self.names = shape.names
+        self.index = index or {name: step for step, name in enumerate(shape.names)}
         self.size = len(shape.names)
         self.cleanup = frozenset(shape.always)
         self.tolerated = frozenset(shape.allow_failure)
@@ -42,6 +42,15 @@ class Plan:
                 self.dependents[source].append(step)
         self.counts = list(map(len, self.waits))
         self.roots = [step for step, count in enumerate(self.counts) if not count]
+        self.order = self._sorted()
+        """Each step after all that it waits for. Steps on or behind a cycle are left out."""
+
+        self.readable: list[Collection[int]] = (
+            [waits if len(waits) <= 16 else frozenset(waits) for waits in self.waits]
+            if shape.parallel
+            else list(map(range, range(self.size)))
+        )
+        """The steps whose results each step may read."""
 
         self.simple = [True] * self.size
         """Whether a step just runs once all that it waits for is done."""
@@ -52,31 +61,14 @@ class Plan:
                 self.simple[step] = False
         self.simple_start = shape.timeout is None and all(self.simple[step] for step in self.roots)
 
-    @cached_property
-    def index(self) -> dict[str, int]:
-        return {name: step for step, name in enumerate(self.names)}
-
-    @cached_property
-    def order(self) -> list[int]:
-        """Each step after all that it waits for. Steps on or behind a cycle are left out."""
-        counts = self.counts.copy()
-        order = self.roots.copy()
+    def _sorted(self) -> list[int]:
+        counts, order, dependents = self.counts.copy(), self.roots.copy(), self.dependents
         for step in order:
-            for dependent in self.dependents[step]:
+            for dependent in dependents[step]:
                 counts[dependent] -= 1
                 if not counts[dependent]:
                     order.append(dependent)
         return order
-
-    @cached_property
-    def _wide_waits(self) -> dict[int, frozenset[int]]:
-        return {step: frozenset(waits) for step, waits in enumerate(self.waits) if len(waits) > 16}
-
-    def can_read(self, reader: int, step: int) -> bool:
-        if not self.shape.parallel:
-            return step < reader
-        waits = self.waits[reader]
-        return step in (waits if len(waits) <= 16 else self._wide_waits[reader])
 
     def ranks(self, costs: Sequence[float]) -> list[int]:
         """Each step's place when sorted by longest remaining path, then by the order written."""

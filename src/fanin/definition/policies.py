@@ -64,6 +64,8 @@ class Retry:
         yield duration_problem("Retry max_delay", self.max_delay, zero=True)
         if not (isinstance(self.backoff, int | float) and self.backoff >= 1):
             yield f"Retry backoff must be a number of 1 or more, not {self.backoff!r}"
+        if not isinstance(self.jitter, bool):
+            yield f"Retry jitter must be True or False, not {self.jitter!r}"
         if isinstance(self.on, type | tuple):
             kinds = self.on if isinstance(self.on, tuple) else (self.on,)
             if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):

@@ -61,7 +61,6 @@ class Step[T]:
     """A named handler and its options. Calling the step calls the handler."""
 
     # Most steps set few options, so the rest cost no memory.
-    depends_on: Any = None
     on_success: StepRef | None = None
     on_failure: StepRef | None = None
     when: Callable[..., object] | None = None
@@ -80,7 +79,6 @@ class Step[T]:
     """In a test, the real handler, whose return annotation still counts."""
     plain: bool = True
     """Whether it has no option but `depends_on`."""
-    frozen: bool = False
 
     @overload
     def __init__(self, name: str, handler: AsyncHandler[T], **options: Unpack[StepOptions]) -> None: ...
@@ -89,16 +87,21 @@ class Step[T]:
     def __init__(self, name: str, handler: Any, *, depends_on: Any = None, **options: Any) -> None:
         self.name = name
         self.handler: Callable[..., Any] = handler.handler if isinstance(handler, Step) else handler
-        listed = isinstance(depends_on, Iterable) and not isinstance(depends_on, str)
-        self.depends_on = tuple(depends_on) if listed else depends_on
+        listed = hasattr(depends_on, "__iter__") and not isinstance(depends_on, str)
+        self.depends_on: Any = tuple(depends_on) if listed else depends_on
+        self.frozen = False
+        if options:
+            self._set_options(options)
+
+    def _set_options(self, options: dict[str, Any]) -> None:
         for option, value in options.items():
             if option not in StepOptions.__optional_keys__:
                 from fanin.definition.names import nearest
 
                 hint = nearest(option, StepOptions.__optional_keys__)
-                raise DefinitionError(f'Step "{name}" has the option "{option}", which does not exist.{hint}')
+                raise DefinitionError(f'Step "{self.name}" has the option "{option}", which does not exist.{hint}')
             setattr(self, option, value)
-            self.plain = False
+        self.plain = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.handler(*args, **kwargs)

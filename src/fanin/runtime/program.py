@@ -9,7 +9,7 @@ from msgspec import Struct
 from fanin.core.facts import Facts
 from fanin.core.status import DONE
 from fanin.definition.durations import seconds
-from fanin.definition.handlers import arguments_taken, is_async, return_type
+from fanin.definition.handlers import arguments_taken, awaited_with, is_async, return_type
 from fanin.definition.names import nearest
 from fanin.definition.plan import Plan
 from fanin.definition.policies import Retry
@@ -53,7 +53,7 @@ class Program:
         self.workflow = workflow
         self.fingerprint = fingerprint
         steps = _todays_steps(plan, workflow)
-        self.bindings: list[Any] = [step and workflow and _bind(step, workflow) for step in steps]
+        self.bindings: list[Any] = _bindings(steps, workflow) if workflow else [None] * plan.size
         """A `Binding` for each step, or `None` where today's code lacks the step."""
         self.undos = {
             number: _bind(step.undo_step, workflow, _UNDO_RETRY)
@@ -132,6 +132,16 @@ def _todays_steps(plan: Plan, workflow: Workflow | None) -> list[Step[Any] | Non
 
 
 _KINDS: dict[type, str] = {MapStep: "map", SleepStep: "sleep", WaitStep: "wait"}
+
+
+def _bindings(steps: list[Step[Any] | None], workflow: Workflow) -> list[Binding | None]:
+    timeout, retry = None if workflow.step_timeout is None else seconds(workflow.step_timeout), workflow.step_retry
+    return [
+        Binding(step, step.handler, count, True, timeout, retry)
+        if step and step.plain and (count := awaited_with(step.handler)) is not None
+        else (_bind(step, workflow) if step else None)
+        for step in steps
+    ]
 
 
 def _bind(step: Step[Any], workflow: Workflow, default_retry: Retry | None = None) -> Binding:

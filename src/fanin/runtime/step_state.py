@@ -34,6 +34,8 @@ class StepStatus(StrEnum):
 
 
 STATUSES = tuple(map(StepStatus, core.NAMES))
+_DEEPEST = 510
+"""A little more than any stored value is nested."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -225,7 +227,7 @@ class Items(Sequence[StepState]):
         return StepState(self._run, self._nodes[index])
 
 
-def as_json(value: Any, depth: int = 0) -> Any:
+def as_json(value: Any, within: tuple[int, ...] = ()) -> Any:
     """Any value as what `json.dumps` takes strictly. What has no such form is shown as text."""
     if value is None or type(value) in (int, bool):
         return value
@@ -235,12 +237,13 @@ def as_json(value: Any, depth: int = 0) -> Any:
         return float(value) if math.isfinite(value) else str(value)
     if isinstance(value, datetime):
         return value.isoformat()
-    if depth > 100:
+    if len(within) > _DEEPEST or id(value) in within:
         return "..."
+    within = (*within, id(value))
     if isinstance(value, list | tuple | set | frozenset):
-        return [as_json(part, depth + 1) for part in value]
+        return [as_json(part, within) for part in value]
     if (parts := value.items() if isinstance(value, Mapping) else parts_of(value)) is not None:
-        return {str(as_json(key)): as_json(part, depth + 1) for key, part in parts if part is not value}
+        return {str(as_json(key)): as_json(part, within) for key, part in parts if part is not value}
     try:
         return msgspec.to_builtins(value)
     except TypeError:

@@ -1,7 +1,8 @@
 """One attempt at a node, from its launch until it has really stopped."""
 
 import logging
-from asyncio import Future, Task, TimerHandle
+from asyncio import CancelledError, Future, Task, TimerHandle, current_task, wait
+from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -31,11 +32,9 @@ log = logging.getLogger("fanin")
 
 
 class Attempt(WritingScope):
+    # What every attempt reads is set in `__init__`, since falling back on the class is slower.
     slots = 1
-    permit: Permit | None = None
-    launched = False
     task: Task[None] | None = None
-    stop_cause: str | None = None
     outlived_by: Future[Any] | None = None
     """A thread or remote call that goes on after the task was cancelled."""
     straggling = False
@@ -52,6 +51,9 @@ class Attempt(WritingScope):
         self.host = host
         self.node = node
         self.binding = binding
+        self.permit: Permit | None = None
+        self.stop_cause: str | None = None
+        self.launched = self.eventful = False
 
     def launch(self) -> None:
         host = self.host
@@ -81,11 +83,13 @@ class Attempt(WritingScope):
                 self.eventful |= result is not None and len(result) > LARGE_RESULT
             if self.eventful and not self.stop_cause:
                 self.stop_clock()
-                verdict = Verdict(result, self.writes)
+                verdict = Verdict(result, self.writes and self.writes.copy())
                 await host.complete(self, verdict)
-        except KeyboardInterrupt, GeneratorExit:
+        except KeyboardInterrupt:
             raise
         except BaseException as error:  # SystemExit and a stray CancelledError fail the step, not the worker.
+            if isinstance(error, GeneratorExit) and self.task and self.task is not current_task(host.dispatcher.loop):
+                raise  # The garbage collector is closing a task that its loop left behind.
             self._task_ended(None, error)
         else:
             if self.eventful:
@@ -149,7 +153,7 @@ class Attempt(WritingScope):
         elif self.stop_cause:
             self._verdict, self._error = Verdict(cut_short=True), None
         if self._error is not None:
-            self._verdict = judge(self._error, self.binding.retry, self.host.facts.detail(self.node).spent + 1)
+            self._verdict = judge(self._error, self.binding.retry, self.number)
 
     def _abandon(self) -> None:
         label, run = self.host.facts.label(self.node), self.host.origin.id
@@ -161,8 +165,8 @@ class Attempt(WritingScope):
         """Wait no longer for a stopped attempt."""
         if not self.straggling:
             self._judge()
-            if self.task:
-                self.task.cancel()
+            if self.task and self.task.cancel():
+                self._keeper = self.host.dispatcher.loop.create_task(_close_with_the_loop(self.task))
         if self._verdict:
             self._verdict.retry_in = None
         self._release()
@@ -177,3 +181,14 @@ class Attempt(WritingScope):
             self.host.stragglers -= self.straggling
             self.host.concluded(self, self._verdict or Verdict(cut_short=True, spent=self.launched), self._error)
             self._error = None
+
+
+async def _close_with_the_loop(abandoned: Task[None]) -> None:
+    """`asyncio.run` ends by cancelling all tasks and waiting for them, which this one would make it do for ever."""
+    try:
+        await wait([abandoned])
+    except CancelledError:
+        with suppress(Exception):
+            abandoned.get_coro().cr_await.close()  # type: ignore[union-attr]
+        abandoned.cancel()
+        raise

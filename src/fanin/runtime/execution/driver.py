@@ -40,8 +40,11 @@ class Driver(Host):
         return {}
 
     def cause(self) -> BaseException | None:
-        blamed = self.facts.blamed
-        return self.causes.get(blamed[0] if blamed else records.RUN)
+        """The exception behind the run's `error`."""
+        blamed, abort = self.facts.blamed, self.facts.abort
+        if abort and abort[0] == TimeoutError.__name__:
+            return TimeoutError(abort[1])
+        return self.causes.get(blamed[0] if blamed and not abort else records.RUN)
 
     def begin_attempt(self, node: int, now: float, slots: int) -> Attempt | None:
         machine = self.facts
@@ -139,8 +142,11 @@ class Driver(Host):
         if not binding or (when := binding.step.when) is None:
             return True
         try:
-            return bool(when(Context(ReadOnlyScope(self, step))) if arguments_taken(when) else when())
-        except (Exception, SystemExit) as error:
+            arguments = (Context(ReadOnlyScope(self, step)),) if arguments_taken(when) else ()
+            return bool(self.variables.copy().run(when, *arguments))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             return self._refusal(step, error)
 
     def item_count(self, step: int) -> int | Failure:

@@ -32,7 +32,7 @@ def publication(event: str, held: Any, id: str | None, delay: Duration | None) -
 class WritingScope(ReadOnlyScope):
     writes: dict[str, Any] | None = None
     publications: Sequence[Publication] = ()
-    eventful = False
+    eventful: bool
     """Whether there is more to the attempt's end than its result."""
     _lines = 0
 

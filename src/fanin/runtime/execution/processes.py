@@ -1,5 +1,6 @@
 """`executor="process"`: a pool of processes, each of which can be killed without harm to the others."""
 
+import asyncio
 import atexit
 import logging
 import multiprocessing
@@ -8,6 +9,7 @@ import pickle
 import signal
 import sys
 from collections import deque
+from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from threading import Lock, Thread
@@ -15,7 +17,8 @@ from typing import TYPE_CHECKING, Any
 
 from fanin.errors import EncodingError, Fatal, WorkerLost
 from fanin.runtime.context import Context
-from fanin.runtime.execution.shipping import ShippedError, findable, flattened, refuse_child
+from fanin.runtime.execution import shipping
+from fanin.runtime.execution.shipping import GUARD_HINT, LOADING, Home, ShippedError, findable, flattened
 from fanin.runtime.execution.threads import run_in_thread, to_completion
 
 if TYPE_CHECKING:
@@ -29,7 +32,7 @@ class Helper:
 
     def __init__(self) -> None:
         self._pipe, self._far_end = multiprocessing.Pipe()
-        self._process = multiprocessing.get_context("spawn").Process(target=_serve, args=(self._far_end,))
+        self._process = multiprocessing.get_context("spawn").Process(None, _serve, LOADING, (self._far_end,))
         self._lock = Lock()
         self._killed = False
 
@@ -41,7 +44,7 @@ class Helper:
                 self._far_end.close()
         began = False
         try:
-            self._pipe.send((sys.path, job))
+            self._pipe.send((sys.path, os.getcwd(), dict(os.environ), job))  # noqa: PTH109
             while True:
                 match self._pipe.recv():
                     case "began", _:
@@ -55,7 +58,7 @@ class Helper:
             self.kill()
             if self._process.pid is not None:
                 self._process.join()
-        hint = "" if began else " as it started. A script must run workflows under `if __name__ == '__main__':`"
+        hint = "" if began else f" as it started. {GUARD_HINT}"
         raise WorkerLost(f"The step's process exited with code {self._process.exitcode}{hint}.")
 
     def is_alive(self) -> bool:
@@ -65,7 +68,8 @@ class Helper:
         with self._lock:
             self._killed = True
             self._far_end.close()
-            if self._process.pid is not None:
+            if self._process.pid is not None and self._process.is_alive():
+                _kill_group(self._process.pid)
                 self._process.kill()
 
     def _answer(self, method: Any, arguments: tuple[Any, ...]) -> None:
@@ -89,8 +93,10 @@ def _kill_all() -> None:
 
 
 async def run_in_process(attempt: Attempt, items: tuple[Any, ...]) -> Any:
-    binding = attempt.binding
-    job = _pickled((findable(binding.handler), binding.arguments, items), "The handler or its item")
+    shipping.refuse_run_on_import()
+    binding, home = attempt.binding, Home(attempt.binding.handler)
+    home.register()
+    job = _pickled((home, findable(binding.handler), binding.arguments, items), "The handler or its item")
     attempt.stop_clock()
     async with attempt.host.dispatcher.process_room:
         helper = _free_helper()
@@ -99,6 +105,8 @@ async def run_in_process(attempt: Attempt, items: tuple[Any, ...]) -> Any:
         except BaseException:
             helper.kill()
             _all.discard(helper)
+            if attempt.outlived_by:
+                await asyncio.shield(attempt.outlived_by)  # The attempt ends only once its process is gone.
             raise
         _idle.append(helper)
     if error is not None:
@@ -136,7 +144,7 @@ class PipeScope:
         self._ask("log", flattened(record))
 
     async def run_child(self, *_: object) -> Any:
-        refuse_child()
+        shipping.refuse_child()
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         with self._lock:
@@ -149,14 +157,22 @@ class PipeScope:
 
 def _serve(pipe: Connection) -> None:
     # Ctrl-C reaches the whole process group, and it is for the parent to decide what stops.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "win32":
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    else:
+        os.setpgid(0, 0)
     Thread(target=_exit_with_parent, daemon=True).start()
     while True:
         try:
-            sys.path[:], job = pipe.recv()
+            sys.path[:], folder, environment, job = pipe.recv()
         except EOFError:
             return
         try:
+            # This process may be older than the parent's latest change to either.
+            os.chdir(folder)
+            if os.environ != environment:
+                os.environ.clear()
+                os.environ.update(environment)
             answer = _pickled(("ended", (_perform(pipe, job), None)), "The result")
         except BaseException as error:
             answer = pickle.dumps(("ended", (None, ShippedError(error))))
@@ -165,10 +181,13 @@ def _serve(pipe: Connection) -> None:
 
 
 def _perform(pipe: Connection, job: bytes) -> Any:
+    process = multiprocessing.current_process()
+    process.name = LOADING
     try:
-        handler, count, items = pickle.loads(job)
+        _, handler, count, items = pickle.loads(job)
     except (ImportError, AttributeError) as error:
         raise Fatal(f"The handler was not found in a new process: {error}. Put it in an importable module.") from None
+    process.name = "fanin-step"
     pipe.send(("began", None))
     return to_completion(handler, *((Context(PipeScope(pipe)), *items) if count else ()))
 
@@ -176,4 +195,12 @@ def _perform(pipe: Connection, job: bytes) -> Any:
 def _exit_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
+        _kill_group(os.getpid())
         os._exit(1)
+
+
+def _kill_group(leader: int) -> None:
+    """What the handler started dies with it."""
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from fanin.core.payload import Writers
-from fanin.core.status import FAILED
+from fanin.core.status import DONE, FAILED
 from fanin.definition.durations import Duration
 from fanin.errors import Fatal, ResultUnavailable
 from fanin.runtime.context import STEP_LOGGER, Identity
@@ -25,6 +25,11 @@ class ReadOnlyScope:
         self.host = host
         self.node = node
 
+    @cached_property
+    def number(self) -> int:
+        """Which attempt this is. Once read it stays, whatever retries follow."""
+        return self.host.facts.detail(self.node).spent + 1
+
     def identity(self) -> Identity:
         facts, origin, node = self.host.facts, self.host.origin, self.node
         return Identity(
@@ -34,7 +39,7 @@ class ReadOnlyScope:
             facts.plan.names[facts.step_of(node)],
             facts.item_index(node),
             facts.is_undo(node),
-            facts.detail(node).spent + 1,
+            self.number,
             origin.event,
             origin.trace or {},
         )
@@ -46,7 +51,8 @@ class ReadOnlyScope:
         return digest(origin.id, origin.created_at, place, facts.detail(step).generation)
 
     def input(self) -> Any:
-        return self.host.program.values.input(self.host.held_input)
+        host = self.host
+        return host.program.values.input(host.held_input) if host.durable else host.origin.input
 
     def result(self, name: str) -> Any:
         host, node = self.host, self.node
@@ -56,10 +62,11 @@ class ReadOnlyScope:
         if step is None:
             step = host.program.number(name, ResultUnavailable)
         reader = node if node < plan.size else facts.step_of(node)
-        if not plan.can_read(reader, step) and not (step == reader and facts.is_undo(node)):
-            remedy = f'Add "{name}" to its depends_on' if plan.shape.parallel else "Write it later, or use depends_on"
-            raise ResultUnavailable(f'Step "{plan.names[reader]}" does not wait for "{name}". {remedy}.')
-        return host.result(step)
+        if step not in plan.readable[reader] and not (step == reader and facts.is_undo(node)):
+            raise unread(plan.names[reader], name, plan.shape.parallel)
+        if host.durable or facts.status[step] != DONE or step in plan.shape.maps:
+            return host.result(step)
+        return facts.results[step]
 
     def errors(self) -> dict[str, StepError]:
         facts = self.host.facts
@@ -96,6 +103,11 @@ class ReadOnlyScope:
 
     async def run_child(self, workflow: WorkflowRef, input: Any, key: object) -> RunState:
         _refuse("run")
+
+
+def unread(reader: str, name: str, parallel: bool) -> ResultUnavailable:
+    remedy = f'Add "{name}" to its depends_on' if parallel else f'Write it after "{name}", or use depends_on'
+    return ResultUnavailable(f'Step "{reader}" does not wait for "{name}". {remedy}.')
 
 
 def _refuse(method: str) -> NoReturn:
