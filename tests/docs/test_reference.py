@@ -36,7 +36,7 @@ def words_owed(name, value):
         definition = getattr(value, member)
         if member.startswith("_") or member == "to_dict":
             continue
-        if inspect.isfunction(definition):
+        if inspect.isfunction(definition) and not name.startswith("Sync"):  # Those mirror Engine and Run.
             words |= {member, *parameters_of(definition)}
         elif value is not fanin.Step:  # Its attributes are its options, and the compiler's notes.
             words.add(member)
