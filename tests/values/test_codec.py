@@ -2,6 +2,7 @@
 
 import math
 from collections import OrderedDict, defaultdict, deque
+from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -17,6 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fanin import Codec, EncodingError, InvalidInput
+from fanin.runtime.values.forms import BY_REFERENCE
 
 CODEC = Codec()
 
@@ -353,3 +355,9 @@ def test_nothing_changes_in_silence(value):
     except EncodingError:
         return
     assert _exactly(copy) == _exactly(value)
+
+
+@pytest.mark.parametrize(("one", "other"), [([1], [True]), (0.0, -0.0), ({"a": 1, "b": 2}, {"b": 2, "a": 1})])
+def test_with_no_store_equal_values_that_encode_differently_are_not_the_same(one, other):
+    assert BY_REFERENCE.same(one, deepcopy(one))
+    assert not BY_REFERENCE.same(one, other)

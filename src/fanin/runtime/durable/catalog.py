@@ -1,6 +1,5 @@
 """The workflows that an engine has the code of, and those that it knows only from the store."""
 
-import asyncio
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from typing import Any
@@ -13,8 +12,10 @@ from fanin.definition.shape import Shape
 from fanin.definition.step import WaitStep
 from fanin.definition.workflow import Workflow
 from fanin.errors import DefinitionError, StoreError, UnknownWorkflow
+from fanin.runtime.durable.deployments import Deployment
 from fanin.runtime.durable.journal import DAMAGE, UnreadableRun
 from fanin.runtime.durable.link import Link
+from fanin.runtime.durable.together import Together
 from fanin.runtime.program import Program
 from fanin.runtime.values.codec import Codec
 from fanin.runtime.values.schemas import schema_of
@@ -22,15 +23,17 @@ from fanin.stores.batch import Entry, RunRow
 
 WORKFLOWS = "workflows"
 SHAPES = "shapes"
+SUBSCRIPTIONS = "subscriptions"
 
 
-class Deployment(Struct, frozen=True):
-    """Which worker set-up last registered a workflow, for telling later that a deploy has dropped it."""
+class Subscription(Struct, omit_defaults=True):
+    """Kept under its workflow's name."""
 
-    workflows: tuple[str, ...] = ()
-    queues: tuple[str, ...] = ()
-    beside: tuple[str, ...] = ()
-    """Digests of the other set-ups that were running then."""
+    events: list[str]
+    fingerprint: str
+    match: bytes | None = None
+    """A filter that is a mapping, which any publisher can apply."""
+    coded_filter: bool = False
 
 
 class Registration(Struct, omit_defaults=True):
@@ -52,7 +55,8 @@ class Catalog:
         """Today's code, by workflow name, once its shape is in the store."""
         self.known: dict[str, Registration] = {}
         self._programs: dict[str, Program] = {}
-        self._lookups: dict[str, asyncio.Task[Registration]] = {}
+        self._registration = Together(link, self._read_registrations)
+        self.subscriptions = Together[None, list[tuple[str, Subscription]]](link, self._read_subscriptions)
 
     async def read[T](self, space: str, kind: type[T], keys: Sequence[str] | None = None) -> dict[str, T]:
         entries = await self.link.call(self.link.store.entries, space, keys)
@@ -78,26 +82,23 @@ class Catalog:
         self.known[program.name] = registration
 
     async def look_up(self, name: str) -> Registration:
-        """Read afresh each time, so that a client follows deploys. Callers at one moment share the read."""
-        if name in self.current:
-            return self.known[name]
+        """Read afresh each time, so that a client follows deploys."""
         if name_problem("", name):
             raise UnknownWorkflow(f"{name!r:.80} is neither a workflow nor a workflow's name.")
-        if (lookup := self._lookups.get(name)) is None:
-            lookup = self._lookups[name] = asyncio.create_task(self._look_up(name))
-        return await asyncio.shield(lookup)
+        if name in self.current:
+            return self.known[name]
+        if found := await self._registration(name):
+            return found
+        names = sorted({*self.current, *await self.read(WORKFLOWS, Registration)})
+        hint = nearest(name, names) or (f" It has {listed(names)}." if names else " Start its worker first.")
+        raise UnknownWorkflow(f'No worker has registered a workflow "{name}" in {self.link.shown_url}.{hint}')
 
     def loaded(self, fingerprint: str) -> Program | None:
         return self._programs.get(fingerprint)
 
     async def program(self, row: RunRow) -> Program:
         """The graph that a run started with, and today's handlers if this engine has them."""
-        if program := self._programs.get(row.fingerprint):
-            return program
-        program = await self.program_of(row.fingerprint, row.id)
-        if chained := [name for name in program.plan.shape.chains.values() if name not in self.known]:
-            self.known |= await self.read(WORKFLOWS, Registration, chained)
-        return program
+        return self._programs.get(row.fingerprint) or await self.program_of(row.fingerprint, row.id)
 
     async def program_of(self, fingerprint: str, run: str) -> Program:
         if fingerprint not in self._programs:
@@ -106,13 +107,16 @@ class Catalog:
                 plan = Plan(msgpack.decode(entries[fingerprint], type=Shape))
             except DAMAGE as error:
                 raise UnreadableRun(run, f"its graph is damaged: {error}") from None
+            if chained := [name for name in plan.shape.chains.values() if name not in self.known]:
+                found = await self.read(WORKFLOWS, Registration, chained)
+                self.known = found | self.known
             today = self.current.get(plan.shape.name)
             self._programs[fingerprint] = Program(plan, today.workflow if today else None, self.codec, fingerprint)
         return self._programs[fingerprint]
 
     async def refresh(self) -> dict[str, Registration]:
         stored = await self.read(WORKFLOWS, Registration)
-        self.known = stored | {name: self.known[name] for name in self.current}
+        self.known = self.known | stored | {name: self.known[name] for name in self.current}
         return stored
 
     async def check_chains(self, new: Iterable[Program], stored: dict[str, Registration]) -> None:
@@ -132,15 +136,12 @@ class Catalog:
                 program = programs.get(name) or await self.program_of(stored[name].fingerprint, name)
                 paths += ([*path, target] for target in program.plan.shape.chains.values())
 
-    async def _look_up(self, name: str) -> Registration:
-        try:
-            if found := await self.read(WORKFLOWS, Registration, [name]):
-                return found[name]
-            names = sorted({*self.current, *await self.read(WORKFLOWS, Registration)})
-        finally:
-            del self._lookups[name]
-        hint = nearest(name, names) or (f" It has {listed(names)}." if names else " Start its worker first.")
-        raise UnknownWorkflow(f'No worker has registered a workflow "{name}" in {self.link.shown_url}.{hint}')
+    async def _read_registrations(self, names: list[str]) -> list[Registration | None]:
+        found = await self.read(WORKFLOWS, Registration, list(set(names)))
+        return [found.get(name) for name in names]
+
+    async def _read_subscriptions(self, asks: list[None]) -> list[list[tuple[str, Subscription]]]:
+        return [sorted((await self.read(SUBSCRIPTIONS, Subscription)).items())] * len(asks)
 
 
 def entry(space: str, key: str, value: Any) -> Entry:

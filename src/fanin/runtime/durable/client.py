@@ -1,9 +1,8 @@
 """Starting runs and reading them: what every engine can do, whether or not it has a worker."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import batched
 from typing import TYPE_CHECKING, Any
-
-from msgspec import msgpack
 
 from fanin.core.facts import Facts
 from fanin.definition.durations import Duration, checked_seconds
@@ -14,11 +13,13 @@ from fanin.runtime.durable.catalog import Catalog, Registration
 from fanin.runtime.durable.journal import records_in, restore
 from fanin.runtime.durable.link import Link, log
 from fanin.runtime.durable.observer import Observer
+from fanin.runtime.durable.orders import Order, Receipt
 from fanin.runtime.durable.registry import Registry
 from fanin.runtime.durable.run import Run
-from fanin.runtime.durable.starts import Start, held_input
+from fanin.runtime.durable.starts import Start, given_digest, held_input, is_repeat
 from fanin.runtime.durable.steering import resume
 from fanin.runtime.durable.subscriptions import starts_for
+from fanin.runtime.durable.together import Together
 from fanin.runtime.durable.waiters import Waiters, unknown_run
 from fanin.runtime.durable.writer import MAX_BATCH_BYTES, MAX_STARTS, JournalWriter
 from fanin.runtime.execution.children import ChildCall, restart_points
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 
 NO_CHUNKS = 2**27
 """A position past the end of any journal."""
-_PARTS = frozenset({"_link", "_catalog", "_registry", "_writer", "_waiters"})
+_PARTS = frozenset({"_link", "_catalog", "_registry", "_writer", "_waiters", "_reads"})
 
 
 class Client:
@@ -42,6 +43,8 @@ class Client:
     _registry: Registry
     _writer: JournalWriter
     _waiters: Waiters
+    _reads: Together[tuple[str, int], StoredRun | None]
+    _orders: Together[Order, Receipt]
     _worker: Worker | None = None
     _observers: Sequence[Observer] = ()
 
@@ -64,7 +67,7 @@ class Client:
         """Store a run, which some worker will then run. The same `id` again gives the same run."""
         start = self._prepare(self._at_hand(workflow) or await self._target(workflow), input, id, priority, delay)
         await self._writer.create((start,))
-        return await self._found(start) if start.existed else Run(self, start.origin.id, just_started=True)
+        return (await self._handles([start]))[0] if start.existed else Run(self, start.origin.id, just_started=True)
 
     async def start_many(
         self,
@@ -76,14 +79,14 @@ class Client:
         delay: Duration | None = None,
     ) -> list[Run]:
         """`start` for each input. All are checked before any is stored."""
-        target, inputs = await self._target(workflow), list(inputs)
-        names: Sequence[str | None] = [None] * len(inputs) if ids is None else list(ids)
+        target, inputs = await self._target(workflow), _listed("inputs", inputs)
+        names: Sequence[str | None] = [None] * len(inputs) if ids is None else _listed("ids", ids)
         if len(names) != len(inputs):
             raise InvalidInput(f"start_many got {len(inputs):,} inputs and {len(names):,} ids. Give one id for each.")
         starts = [self._prepare(target, input, id, priority, delay) for input, id in zip(inputs, names, strict=True)]
         for group in _groups(starts):
             await self._writer.create(group)
-        return [await self._found(s) if s.existed else Run(self, s.origin.id, just_started=True) for s in starts]
+        return await self._handles(starts)
 
     async def run(
         self,
@@ -116,7 +119,7 @@ class Client:
             start.origin.trace = self._trace_for(None)
         for group in _groups(starts):
             await self._writer.create(group)
-        return [Run(self, start.origin.id) for start in starts]
+        return [Run(self, start.origin.id, just_started=not start.existed) for start in starts]
 
     async def _settled(self) -> None:
         """Wait for changes that were asked for without `await`."""
@@ -125,7 +128,8 @@ class Client:
         raise NotImplementedError
 
     def _at_hand(self, workflow: WorkflowRef) -> Registration | None:
-        program = self._catalog.current.get(name_of(workflow))
+        name = name_of(workflow)
+        program = self._catalog.current.get(name) if isinstance(name, str) else None
         if program and (program.workflow is workflow or isinstance(workflow, str)):
             return self._catalog.known[program.name]
         return None
@@ -148,18 +152,28 @@ class Client:
         origin = Origin(id or new_id(now), now, *held_input(self._catalog, target, input), priority=int(priority))
         if delay is not None and (seconds := checked_seconds("delay", delay, zero=True)):
             origin.starts_at = now + seconds
+        if id and target.typed and origin.checked:
+            origin.given = given_digest(self._catalog.codec, input)
         if self._observers:
             origin.trace = self._trace_for(None)
         return Start(target, origin)
 
-    async def _found(self, start: Start) -> Run:
-        run = start.origin.id
-        stored = await self._read(run)
-        if stored.row.workflow != start.target.name:
-            raise RunConflict(f'The id "{run}" belongs to a run of "{stored.row.workflow}". Choose another id.')
-        if not _same_input(await self._view(stored), start.origin):
-            raise RunConflict(f'Run "{run}" was started with other input. Give the same input, or choose another id.')
-        return Run(self, run)
+    async def _handles(self, starts: Sequence[Start]) -> list[Run]:
+        """A start whose id was taken must be a repeat of the one that took it."""
+        link = self._link
+        for group in batched((start for start in starts if start.existed), 200, strict=False):
+            found = await link.call(link.store.read, [(start.origin.id, 0) for start in group])
+            for start, stored in zip(group, found, strict=True):
+                run = start.origin.id
+                if stored is None:
+                    raise RunConflict(f'Run "{run}" was pruned just as it was started again. Start it once more.')
+                if stored.row.workflow != start.target.name:
+                    raise RunConflict(f'The id "{run}" belongs to a run of "{stored.row.workflow}". Choose another id.')
+                if not is_repeat(await self._view(stored), start.origin, self._catalog.codec):
+                    raise RunConflict(
+                        f'Run "{run}" was started with other input. Give the same input, or choose another id.'
+                    )
+        return [Run(self, start.origin.id, just_started=not start.existed) for start in starts]
 
     async def _start_child(self, call: ChildCall, workflow: WorkflowRef, input: Any) -> None:
         start = self._prepare(self._at_hand(workflow) or await self._target(workflow), input, call.id, 0, None)
@@ -168,15 +182,14 @@ class Client:
         await self._writer.create((start,))
         if start.existed:
             view = await self._view(stored := await self._read(call.id))
-            if not _same_input(view, start.origin):
+            if not is_repeat(view, start.origin, self._catalog.codec):
                 raise call.conflict()
             if stored.row.status not in (RUNNING, "completed") and call.is_new_try(view.facts, view.origin):
                 await resume(self, call.id, lambda child: restart_points(child.facts), token=call.token)
 
     async def _read(self, run: str, position: int = 0) -> StoredRun:
-        link = self._link
-        if name_problem("", run) or (stored := (await link.call(link.store.read, [(run, position)]))[0]) is None:
-            raise unknown_run(run, link)
+        if name_problem("", run) or (stored := await self._reads((run, position))) is None:
+            raise unknown_run(run, self._link)
         return stored
 
     async def _view(self, stored: StoredRun) -> View:
@@ -214,12 +227,7 @@ def _groups(starts: Sequence[Start]) -> Iterator[list[Start]]:
         yield group
 
 
-def _same_input(stored: View, asked: Origin) -> bool:
-    """Equal inputs may differ as bytes: in the order of keys, or because only one of them was converted."""
-    forms = {stored.origin.input, stored.held_input}
-    if asked.input in forms or any(msgpack.decode(form) == msgpack.decode(asked.input) for form in forms):
-        return True
-    try:
-        return bool(stored.program.values.input(stored.held_input) == stored.program.values.input(asked.input))
-    except FaninError:
-        return False
+def _listed[T](option: str, values: Iterable[T]) -> list[T]:
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise InvalidInput(f"start_many takes a list of {option}, one for each run, not {values!r:.80}.")
+    return list(values)

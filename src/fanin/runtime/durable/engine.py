@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Literal, Self
 
 from fanin.definition.durations import Duration, checked_seconds
@@ -12,13 +13,14 @@ from fanin.definition.names import count_problem, name_problem
 from fanin.definition.step import DEFAULT_QUEUE
 from fanin.definition.workflow import Workflow
 from fanin.errors import FaninError, InvalidInput, StoreError
-from fanin.runtime.context import Middleware
+from fanin.runtime.context import Middleware, middleware_problem
 from fanin.runtime.durable.catalog import Catalog
 from fanin.runtime.durable.link import Link
 from fanin.runtime.durable.membership import Membership
 from fanin.runtime.durable.observer import Load, Observer
-from fanin.runtime.durable.peers import read_profile
+from fanin.runtime.durable.orders import send_orders
 from fanin.runtime.durable.registry import Registry, with_chained
+from fanin.runtime.durable.together import Together
 from fanin.runtime.durable.triggers import Triggers
 from fanin.runtime.durable.waiters import Waiters
 from fanin.runtime.durable.worker import Worker
@@ -30,7 +32,11 @@ DEFAULT_STORE = "sqlite:///fanin.db"
 
 
 class Engine(Triggers):
-    """Use it in `async with`. With `worker="own"` it works only on the runs that it starts or resumes itself."""
+    """Use it in `async with`. With `worker="own"` it works only on the runs that it starts or resumes itself.
+
+    Workers that give one `service` name are releases of one program: a new one retires the subscriptions and
+    schedules of every workflow that it has dropped. With no name it must also share a workflow with the old one.
+    """
 
     def __init__(
         self,
@@ -50,9 +56,11 @@ class Engine(Triggers):
         stall_timeout: Duration = 300.0,
         outage_timeout: Duration = 30.0,
         create: bool = True,
+        service: str | None = None,
     ) -> None:
         super().__init__()
-        if problem := next(filter(None, _option_problems(store, worker, concurrency, queues, middleware, codec)), None):
+        problems = _option_problems(store, worker, concurrency, queues, middleware, codec, service)
+        if problem := next(filter(None, problems), None):
             raise InvalidInput(f"{problem}.")
         self._declared += with_chained(workflows)
         self._url = store
@@ -72,6 +80,7 @@ class Engine(Triggers):
         self._stall_timeout = checked_seconds("stall_timeout", stall_timeout)
         self._outage_timeout = checked_seconds("outage_timeout", outage_timeout, zero=True)
         self._create = create
+        self._service = service
         self._open = False
 
     def __repr__(self) -> str:
@@ -90,12 +99,14 @@ class Engine(Triggers):
         self._link = link = Link(store_for(self._url, self.namespace), self.store, self._outage_timeout)
         self._open, self._hurry = True, asyncio.Event()
         self._catalog = Catalog(link, self._codec)
-        self._registry = Registry(self._catalog, self._role, self._queues)
+        self._registry = Registry(self._catalog, self._role, self._queues, self._service)
         self._waiters = Waiters(link, self._state_of)
         self._writer = JournalWriter(link)
+        self._reads = Together(link, lambda runs: link.call(link.store.read, runs))
+        self._orders = Together(link, partial(send_orders, link))
         try:
             await link.store.open(create=self._create)
-            await self._register(self._declared)
+            await self._registry.register(self._declared, late=False)
             await self._make_early_changes()
             if self._role:
                 await self._start_worker()
@@ -105,7 +116,7 @@ class Engine(Triggers):
             raise
         for observer in self._observers:
             link.spawn(observer.watch(self))
-        if self._retention is not None and self._role is True:
+        if self._retention is not None:
             link.spawn(self._prune_for_ever(self._retention))
         return self
 
@@ -135,15 +146,12 @@ class Engine(Triggers):
             stopped = asyncio.ensure_future(stop.wait())
             stack.callback(stopped.cancel)
             await asyncio.wait([stopped, self._writer.task], return_when=asyncio.FIRST_COMPLETED)
-            self._link.check_open()
-            await self._stop_worker()
+            if self._open:
+                self._link.check_open()
+                await self._stop_worker()
 
     async def _register(self, workflows: Iterable[Workflow]) -> None:
-        link = self._link
-        if not (workflows := list(workflows)):
-            return
-        rows = await link.call(link.store.workers) if self._role is True else []
-        await self._registry.register(workflows, [read_profile(row.info) for row in rows if not row.gone])
+        await self._registry.register(workflows, late=True)
         if self._worker:
             await self._worker.membership.serve_what_is_registered()
 
@@ -152,6 +160,7 @@ class Engine(Triggers):
         worker = Worker(self, self._concurrency, self._queues, self._middleware, own_only=self._role == "own")
         worker.membership = Membership(worker, self._lease, self._stall_timeout)
         self._worker, self._waiters.owned = worker, worker.runs
+        self._registry.worker_id = lambda: worker.membership.id
         await worker.membership.begin(await link.call(link.store.workers))
 
     async def _stop_worker(self) -> None:
@@ -170,18 +179,25 @@ class Engine(Triggers):
 
 
 def _option_problems(
-    store: object, worker: object, concurrency: object, queues: object, middleware: object, codec: object
+    store: object,
+    worker: object,
+    concurrency: object,
+    queues: object,
+    middleware: object,
+    codec: object,
+    service: object,
 ) -> Iterable[str | None]:
     if not isinstance(store, str):
         yield 'store must be a URL such as "sqlite:///fanin.db". Workflows go in workflows=[...]'
     if not isinstance(worker, bool) and worker != "own":
         yield f'worker must be True, False or "own", not {worker!r}'
     yield count_problem("concurrency", concurrency)
+    if service is not None:
+        yield name_problem("service", service)
     if isinstance(queues, list | tuple | set | frozenset) and queues:
         yield from (name_problem("A queue's name", queue) for queue in queues)
     else:
         yield f'queues must be a list of names, such as ["default", "gpu"], not {queues!r}'
-    if not (isinstance(middleware, list | tuple) and all(map(callable, middleware))):
-        yield f"middleware must be a list of async functions of (ctx, call_next), not {middleware!r}"
+    yield middleware_problem(middleware)
     if codec is not None and not isinstance(codec, Codec):
         yield f"codec must be Codec({{Type: (to_plain, from_plain)}}), not {codec!r}"

@@ -9,15 +9,15 @@ import msgspec
 
 from fanin.definition.durations import Duration, checked_seconds
 from fanin.definition.graph import Graph
-from fanin.definition.names import name_problem
+from fanin.definition.names import name_of, name_problem
 from fanin.definition.workflow import WorkflowRef
 from fanin.errors import InvalidInput
 from fanin.runtime.clock import moment
 from fanin.runtime.durable.catalog import WORKFLOWS, Registration
 from fanin.runtime.durable.client import Client
 from fanin.runtime.durable.peers import read_profile
+from fanin.runtime.durable.run import is_alive
 from fanin.runtime.durable.schedules import SCHEDULES, Schedule
-from fanin.runtime.durable.subscriptions import SUBSCRIPTIONS, Subscription
 from fanin.runtime.state import RunStatus
 from fanin.runtime.step_state import as_json
 from fanin.stores.batch import STATUSES, RunRow
@@ -148,7 +148,7 @@ class Listings(Client):
         workers = []
         for row in sorted(await self._link.call(self._link.store.workers), key=lambda row: row.id):
             about = read_profile(row.info)
-            alive = not row.gone and (row.silent_for < about.lease or self._link.private)
+            alive = is_alive(row, self._link)
             who = row.id, about.host, about.pid, moment(about.started_at)
             workers.append(
                 WorkerInfo(*who, about.slots, row.idle, [*about.queues], [*about.workflows], row.silent_for, alive)
@@ -168,7 +168,7 @@ class Listings(Client):
         await self._settled()
         return [
             SubscriptionInfo(event, name, subscription.coded_filter or subscription.match is not None)
-            for name, subscription in sorted((await self._catalog.read(SUBSCRIPTIONS, Subscription)).items())
+            for name, subscription in await self._catalog.subscriptions(None)
             for event in subscription.events
         ]
 
@@ -191,10 +191,10 @@ class Listings(Client):
 
 
 def _name(workflow: WorkflowRef | None) -> str | None:
-    name: Any = getattr(workflow, "name", workflow)
+    name = name_of(workflow)
     if name is not None and (problem := name_problem("workflow", name)):
         raise InvalidInput(f"{problem}.")
-    return name  # type: ignore[no-any-return]
+    return name
 
 
 def _status(status: str | None) -> str | None:

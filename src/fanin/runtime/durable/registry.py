@@ -1,32 +1,33 @@
 """Putting workflows in the store, with their subscriptions and schedules, and retiring what a deploy dropped."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from fanin.definition.step import Step
 from fanin.definition.workflow import Workflow
 from fanin.errors import DefinitionError, InvalidInput
-from fanin.runtime.durable.catalog import WORKFLOWS, Catalog, Deployment, Registration, entry
+from fanin.runtime.durable.catalog import SUBSCRIPTIONS, WORKFLOWS, Catalog, Registration, Subscription, entry
+from fanin.runtime.durable.deployments import Deployment
+from fanin.runtime.durable.link import log
 from fanin.runtime.durable.notices import Notice
-from fanin.runtime.durable.peers import Profile
+from fanin.runtime.durable.peers import Profile, read_profile
 from fanin.runtime.durable.schedules import SCHEDULES, Schedule, put_schedule
 from fanin.runtime.durable.starts import held_input
-from fanin.runtime.durable.subscriptions import SUBSCRIPTIONS, Subscription, subscription_of
+from fanin.runtime.durable.subscriptions import subscription_of
 from fanin.stores.batch import Batch, Entry
 
 type Role = bool | Literal["own"]
-
-_MOST_SIBLINGS = 100
 
 
 def with_chained(workflows: Iterable[Workflow]) -> list[Workflow]:
     """These, validated, and every workflow that they chain to as an object."""
     found: dict[str, Workflow] = {}
-    pending = list(workflows)
-    while pending:
-        workflow = pending.pop(0)
+    pending: list[Any] = [workflows] if isinstance(workflows, Workflow | str) else list(workflows)
+    for workflow in pending:
         if not isinstance(workflow, Workflow):
             raise DefinitionError(f"workflows= takes Workflow objects, not {workflow!r:.80}.")
         workflow.validate()
@@ -41,30 +42,35 @@ def with_chained(workflows: Iterable[Workflow]) -> list[Workflow]:
 class Registry:
     """A worker's code replaces what the store says. Anyone else's only fills a gap."""
 
-    def __init__(self, catalog: Catalog, role: Role, queues: Sequence[str]) -> None:
+    def __init__(self, catalog: Catalog, role: Role, queues: Sequence[str], service: str | None) -> None:
         self._catalog = catalog
         self._link = catalog.link
         self._role = role
-        self._queues = tuple(sorted(queues))
+        self._queues = queues
+        self._service = service
         self._lock = asyncio.Lock()
+        self.worker_id: Callable[[], str | None] = lambda: None
 
-    async def register(self, workflows: Iterable[Workflow], peers: Sequence[Profile]) -> None:
+    async def register(self, workflows: Iterable[Workflow], *, late: bool) -> None:
         async with self._lock:
-            await self._register([workflow for workflow in with_chained(workflows) if self._is_new(workflow)], peers)
+            await self._register([workflow for workflow in with_chained(workflows) if self._is_new(workflow)], late)
 
-    async def retire_dropped(self, stored: dict[str, Registration], me: Profile, peers: Sequence[Profile]) -> None:
-        """Stop the triggers of workflows that an earlier deploy of this worker had, and that nobody now serves."""
-        served = {name for profile in (me, *peers) for name in profile.workflows}
-        for name, registration in stored.items():
-            old = registration.deployment
-            replaced = old.queues == self._queues and me.digest not in old.beside
-            if name not in served and replaced and not set(old.workflows).isdisjoint(me.workflows):
-                await put_schedule(self._link, name, None, only_declared=True)
-                retired = entry(WORKFLOWS, name, replace(registration, deployment=Deployment()))
-                puts = [retired, Entry(SUBSCRIPTIONS, name, None)]
-                await self._link.send(
-                    Batch(self._link.clock(), guard=entry(WORKFLOWS, name, registration), puts=puts), Notice()
-                )
+    async def reconcile(self, stored: dict[str, Registration], me: Profile) -> None:
+        """Retire the triggers that a deploy dropped, and restore this worker's own if it was taken for replaced."""
+        if self._role is not True:
+            return
+        current, now = self._catalog.current, self._link.clock()
+        async with self._lock:
+            retired = (current[name] for name in current.keys() & stored if not stored[name].deployment.workflows)
+            await self._register([program.workflow for program in retired if program.workflow], late=False)
+            dropped = {
+                name
+                for name, registration in stored.items()
+                if name not in current and registration.deployment.is_replaced_by(me, self._service, now)
+            }
+            if dropped:
+                for name in dropped.difference(*(peer.workflows for peer in await self._peers())):
+                    await self._retire(stored[name])
 
     async def unsubscribe(self, event: str | None, names: Iterable[str]) -> bool:
         """From one event, or from all. Returns whether any of these workflows was subscribed."""
@@ -79,20 +85,40 @@ class Registry:
     def _is_new(self, workflow: Workflow) -> bool:
         if (known := self._catalog.current.get(workflow.name)) is None:
             return True
-        if known.plan.shape != workflow._compiled().shape:
-            raise DefinitionError(f'This engine already has another workflow named "{workflow.name}". Rename one.')
+        if known.workflow is not workflow and (
+            known.plan.shape != workflow._compiled().shape
+            or (self._role and known.workflow and _code_of(known.workflow) != _code_of(workflow))
+        ):
+            raise DefinitionError(
+                f'This engine already has another workflow named "{workflow.name}". '
+                "Give each its own name, or define it once and pass what differs as its input."
+            )
         return False
 
-    async def _register(self, workflows: list[Workflow], peers: Sequence[Profile]) -> None:
+    async def _peers(self) -> list[Profile]:
+        rows = await self._link.call(self._link.store.workers)
+        return [read_profile(row.info) for row in rows if not row.gone and row.id != self.worker_id()]
+
+    async def _retire(self, registration: Registration) -> None:
+        link, name = self._link, registration.name
+        puts = [
+            entry(WORKFLOWS, name, replace(registration, deployment=Deployment())),
+            Entry(SUBSCRIPTIONS, name, None),
+        ]
+        batch = Batch(link.clock(), guard=entry(WORKFLOWS, name, registration), puts=puts)
+        if (await link.send(batch, Notice(catalog=True))).applied:
+            await put_schedule(link, name, None, only_declared=True)
+            log.info("The workflow %r is no longer deployed, so no event or declared schedule starts it.", name)
+
+    async def _register(self, workflows: list[Workflow], late: bool) -> None:
         if not workflows:
             return
         catalog, link = self._catalog, self._link
         compiled = [catalog.compile(workflow) for workflow in workflows]
         stored = await catalog.refresh()
         await catalog.check_chains([program for program, _, _ in compiled], stored)
-        names = sorted({*catalog.current, *(workflow.name for workflow in workflows)})
-        beside = tuple(sorted({peer.digest for peer in peers}))
-        deployment = Deployment(tuple(names[:_MOST_SIBLINGS]), self._queues, beside)
+        names = {*catalog.current, *(workflow.name for workflow in workflows)}
+        deployment = Deployment.of(names, self._queues, self._service, await self._peers(), late=late)
         puts: list[Entry] = []
         schedules: dict[str, Schedule | None] = {}
         for workflow, (_, registration, shape) in zip(workflows, compiled, strict=True):
@@ -126,3 +152,21 @@ class Registry:
                 ) from None
         held, _ = held_input(self._catalog, Registration(workflow.name, ""), None)
         return Schedule.of(workflow.name, workflow.schedule, held, declared=True)
+
+
+def _code_of(workflow: Workflow) -> list[Any]:
+    """Equal for two workflows that one function built from the same values, so that either may stand for both."""
+    parts: list[Any] = []
+    for handler in (step.handler for step in workflow.steps):
+        if isinstance(handler, FunctionType):
+            captured = [*(handler.__defaults__ or ()), *(cell.cell_contents for cell in handler.__closure__ or ())]
+            parts += handler.__code__, *map(_identity, captured)
+        else:
+            parts.append(handler)
+    return parts
+
+
+def _identity(value: Any) -> object:
+    if isinstance(value, Step | Workflow):
+        return value.name
+    return value if isinstance(value, str | bytes | int | float) else id(getattr(value, "__code__", value))

@@ -1,23 +1,26 @@
 """A handle on one stored run."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from fanin.core.facts import Facts
+from fanin.core.records import RESUME
 from fanin.core.status import DONE
 from fanin.definition.durations import Duration, seconds
 from fanin.definition.step import StepRef
 from fanin.runtime.clock import moment_text
 from fanin.runtime.durable import mail, steering
 from fanin.runtime.durable.journal import records_in, restore, starts_afresh
+from fanin.runtime.durable.link import Link
 from fanin.runtime.durable.peers import read_profile
 from fanin.runtime.durable.waiters import Ending
 from fanin.runtime.state import RunState
 from fanin.runtime.transitions import Transition, final_transition, transitions
 from fanin.runtime.view import View
 from fanin.stores.batch import NOW, RUNNING, StoredRun
+from fanin.stores.protocol import WorkerRow
 
 if TYPE_CHECKING:
     from fanin.runtime.durable.client import Client
@@ -60,29 +63,30 @@ class Run:
         """The final state, whatever it is. A `TimeoutError` leaves the run alone."""
         if timeout is None:
             return (await self._ending())[0]
-        try:
-            async with asyncio.timeout(seconds(timeout)):
+        limit = seconds(timeout)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(limit):
                 return (await self._ending())[0]
-        except TimeoutError:
-            # A timeout shorter than a trip to the store must still find a run that has ended.
-            if seconds(timeout) < 0.1 and (stored := await self._client._read(self.id)).row.status != RUNNING:
-                return await self._client._state_of(stored)
-            raise TimeoutError(
-                f'Run "{self.id}" did not end within {seconds(timeout):g} s, and is left alone.'
-            ) from None
+        if limit < 0.1:  # A timeout shorter than a trip to the store must still find a run that has ended.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    if (stored := await self._client._read(self.id)).row.status != RUNNING:
+                        return await self._client._state_of(stored)
+        raise TimeoutError(f'Run "{self.id}" did not end within {limit:g} s, and is left alone.')
 
     async def cancel(self) -> bool:
         """True if this call cancelled the run, which is then sure to end as cancelled."""
         return await steering.cancel(self._client, self.id)
 
-    async def resume(self, *, from_step: StepRef | None = None, upgrade: bool = False) -> None:
-        """Rerun what failed, was cancelled or was undone, and `from_step`, with all that is downstream.
+    async def resume(self, *, from_step: StepRef | Sequence[StepRef] | None = None, upgrade: bool = False) -> None:
+        """Rerun what failed, was cancelled or was undone, and `from_step` (one or a list), with all that is downstream.
 
         With `upgrade`, the run first moves to today's graph, and keeps the results of steps that are still there.
         """
         self._just_started = False
-        choose = steering.from_step(self.id, from_step)
-        await steering.resume(self._client, self.id, choose, upgrade=upgrade, completed=from_step is not None)
+        steps: Any = from_step if isinstance(from_step, list | tuple) else [] if from_step is None else [from_step]
+        choose = steering.from_steps(self.id, steps)
+        await steering.resume(self._client, self.id, choose, upgrade=upgrade, completed=bool(steps))
         self._adopt()
 
     async def signal(self, name: StepRef, value: Any = None) -> None:
@@ -101,8 +105,11 @@ class Run:
                 news = records_in(self.id, stored.chunks)
                 position += len(stored.chunks)
                 if view is None or starts_afresh(news):
+                    # An upgrade writes the run's past anew, which a watcher has been told already.
+                    told = 1 if view is None else _carried_over(self.id, stored.chunks)
                     program = await client._catalog.program(stored.row)
-                    view = View(Facts(program.plan), program, restore(self.id, Facts(program.plan), news[:1]))
+                    facts = Facts(program.plan)
+                    view, news = View(facts, program, restore(self.id, facts, news[:told])), news[told:]
                 for transition in transitions(self.id, view.facts, news):
                     yield transition
                 if stored.row.status != RUNNING:
@@ -129,12 +136,27 @@ class Run:
         if mail.Cancel() in steering.letters_in(stored):
             return "being cancelled"
         if row.owner is not None:
-            return None
+            if self.id in self._client._waiters.owned:
+                return None
+            owner = next((worker for worker in await link.call(link.store.workers) if worker.id == row.owner), None)
+            return None if owner is None or is_alive(owner, link) else "its worker has stopped, and none has taken over"
         if row.wake_at and row.wake_at == view.origin.starts_at and row.wake_at > link.clock():
             return f"starts at {moment_text(row.wake_at)}"
         if row.wake_at is None or row.wake_at > link.clock():
             return None
-        workers = [read_profile(worker.info) for worker in await link.call(link.store.workers) if not worker.gone]
+        workers = [
+            read_profile(worker.info) for worker in await link.call(link.store.workers) if is_alive(worker, link)
+        ]
         if any(row.workflow in worker.workflows for worker in workers):
             return "waiting for a worker to have room" if len(stored.chunks) == 1 else None
         return f'waiting for a worker: none is running that serves "{row.workflow}"'
+
+
+def is_alive(worker: WorkerRow, link: Link) -> bool:
+    return not worker.gone and (link.private or worker.silent_for < read_profile(worker.info).lease)
+
+
+def _carried_over(run: str, chunks: Sequence[bytes]) -> int:
+    """How many records the latest upgrade among these chunks copied. The resume that it may end with is new."""
+    copied = next(filter(starts_afresh, (records_in(run, [chunk]) for chunk in reversed(chunks))))
+    return len(copied) - (copied[-1][0] == RESUME)

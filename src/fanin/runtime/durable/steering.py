@@ -1,26 +1,31 @@
 """Cancelling, resuming and signalling a run, from any process."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import chain
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from msgspec import DecodeError
+from msgspec.structs import replace
 
 from fanin.core.facts import Facts
 from fanin.core.machine import Machine
-from fanin.core.records import Record
+from fanin.core.records import SIGNAL, Record
 from fanin.core.resuming import carried_over, cleanup_that_ran, resumption
-from fanin.core.status import DONE, NAMES
-from fanin.definition.names import listed, nearest
-from fanin.definition.step import Step, StepRef, WaitStep
-from fanin.errors import InvalidInput, RunConflict, UnknownWorkflow
+from fanin.core.status import DONE, NAMES, WAITING
+from fanin.definition.names import listed, name_of, nearest
+from fanin.definition.step import StepRef, WaitStep
+from fanin.errors import InvalidInput, RunConflict
 from fanin.runtime.durable import mail
 from fanin.runtime.durable.journal import UnreadableRun, encode_chunk, origin_record, records_in, restore
 from fanin.runtime.durable.lanes import run_lane
 from fanin.runtime.durable.notices import Notice
+from fanin.runtime.durable.orders import Order
 from fanin.runtime.durable.starts import held_as, held_by_schema
 from fanin.runtime.origin import new_id
+from fanin.runtime.program import Program
 from fanin.runtime.state import RunState
 from fanin.runtime.view import View
 from fanin.stores.batch import NOW, RUNNING, Batch, Leave, Message, StoredRun, Write
@@ -41,12 +46,13 @@ def letters_in(stored: StoredRun) -> list[mail.Letter]:
 
 async def cancel(client: Client, run: str) -> bool:
     """A run that no worker owns, and that has nothing to tidy up, ends here and now. Any other gets a message."""
-    link, stored = client._link, await client._read(run)
-    if stored.row.status != RUNNING:
+    link, stored = client._link, await _read_freed(client, run)
+    row = stored.row
+    if row.status != RUNNING:
         return False
     now, journal, state = link.clock(), list[Record](), None
     try:
-        program = await client._catalog.program(stored.row)
+        program = await client._catalog.program(row)
         machine = Machine(program.plan, journal)
         origin = restore(run, machine, records_in(run, stored.chunks))
     except UnreadableRun:
@@ -56,52 +62,79 @@ async def cancel(client: Client, run: str) -> bool:
             return False
         plan = program.plan
         untidy = bool(plan.cleanup or plan.undoable or plan.shape.chains or machine.offers or machine.awaiting)
-        if not untidy:
+        if not untidy and row.owner is None:
             machine.recount()
             machine.cancel(now)
             state = RunState(View(machine, program, origin), "cancelled", now)
-    if not untidy and stored.row.owner is None:
-        leave = Leave("cancelled", run_lane(stored.row.workflow), stored.row.fingerprint, None, now)
-        batch = Batch(now, writes=[_foreign_write(stored, journal, leave)])
-        if not (await link.send(batch, Notice(ended=[run]))).refused:
-            if state:
-                client._observe_end(state)
-            return True
-    return await _post(client, run, mail.Cancel())
+    order = Order([mail.message(run, mail.Cancel())])
+    if row.owner is None and not untidy:
+        # The message is kept only if the write is refused.
+        leave = Leave("cancelled", run_lane(row.workflow), row.fingerprint, None, now)
+        order.write = _foreign_write(stored, journal, leave)
+    elif row.owner is None and row.wake_at == NOW:
+        # It may have been set aside in a lane that no worker asks for.
+        order.write = _foreign_write(stored, [], Leave(RUNNING, run_lane(row.workflow), row.fingerprint, NOW))
+        order.messages[:0] = _unread(stored)
+    written, delivered = await client._orders(order)
+    if delivered:
+        return True
+    # If it ended at that very time, the reply to an earlier try was lost.
+    if not (written or (order.write and (await client._read(run, len(stored.chunks))).row.ended_at == now)):
+        return False
+    if state:
+        client._observe_end(state)
+    return True
 
 
 async def signal(client: Client, run: str, step: StepRef, value: Any) -> None:
-    name = step.name if isinstance(step, Step) else step
-    stored = await client._read(run)
+    link, name, stored = client._link, name_of(step), await client._read(run)
     view = await client._view(stored)
-    facts, program, codec = view.facts, view.program, client._catalog.codec
+    facts = view.facts
     signals = {facts.plan.names[number]: number for number in facts.plan.shape.signals}
     if not isinstance(name, str) or name not in signals:
         hint = nearest(name, signals) or (f" It takes {listed(signals)}." if signals else " It takes none.")
-        raise InvalidInput(f'Run "{run}" of "{program.name}" takes no signal "{name}".{hint}')
-    number, what = signals[name], f'The signal "{name}"'
+        raise InvalidInput(f'Run "{run}" of "{view.program.name}" takes no signal "{name}".{hint}')
+    number = signals[name]
+    letter = mail.Signal(name, await _held_signal(client, view.program, number, value), link.clock())
+    ended = RunConflict(f'Run "{run}" has ended, so it takes no signal. If it failed, resume it first.')
+    second = RunConflict(f'Run "{run}" already has the signal "{name}", and only the first counts.')
+    if stored.row.status != RUNNING:
+        raise ended
+    if number in facts.signals or _first_signal(replace(stored, chunks=[]), name, number):
+        raise second
+    late = facts.status[number] == WAITING and letter.sent_at > (facts.detail(number).wake_at or inf)
+    if late or facts.status[number] >= DONE:
+        status = "has timed out" if late else f"is {NAMES[facts.status[number]]}"
+        raise RunConflict(f'Run "{run}" no longer waits for "{name}": that step {status}.')
+    await client._orders(Order([mail.message(run, letter)]))
+    # Of two signals that race, such as an approval and a refusal, only the one that counts may be acknowledged.
+    first = _first_signal(await client._read(run, len(stored.chunks)), name, number)
+    if first != letter.value:
+        raise second if first else RunConflict(f'Run "{run}" stopped waiting for "{name}" just before it came.')
+
+
+async def _held_signal(client: Client, program: Program, number: int, value: Any) -> bytes:
+    codec, name = client._catalog.codec, program.plan.names[number]
+    what = f'The signal "{name}"'
     if (binding := program.bindings[number]) and isinstance(binding.step, WaitStep):
-        held = held_as(codec, value, binding.step.value_type, what)
-    else:
-        schema = None
-        with suppress(UnknownWorkflow):
-            schema = (await client._catalog.look_up(program.name)).signals.get(name)
-        held = held_by_schema(codec, value, schema, what) if schema else codec.encode(value, Any, what)
-    if stored.row.status == RUNNING:
-        if number in facts.signals or any(isinstance(m, mail.Signal) and m.name == name for m in letters_in(stored)):
-            raise RunConflict(f'Run "{run}" already has the signal "{name}", and only the first counts.')
-        if facts.status[number] >= DONE:
-            raise RunConflict(f'Run "{run}" no longer waits for "{name}": that step is {NAMES[facts.status[number]]}.')
-        if await _post(client, run, mail.Signal(name, held, client._link.clock())):
-            return
-    raise RunConflict(f'Run "{run}" has ended, so it takes no signal. If it failed, resume it first.')
+        return held_as(codec, value, binding.step.value_type, what)
+    schema = (await client._catalog.look_up(program.name)).signals.get(name)
+    return held_by_schema(codec, value, schema, what) if schema else codec.encode(value, Any, what)
 
 
-def from_step(run: str, step: StepRef | None) -> Callable[[View], Iterable[int]]:
+def _first_signal(stored: StoredRun, name: str, number: int) -> Any:
+    """Its value, if it is in these chunks or in the mail."""
+    journal = records_in(stored.row.id, stored.chunks)
+    taken = (data for kind, node, _, data in journal if kind == SIGNAL and node == number)
+    unread = (letter.value for letter in letters_in(stored) if isinstance(letter, mail.Signal) and letter.name == name)
+    return next(chain(taken, unread), None)
+
+
+def from_steps(run: str, steps: Sequence[StepRef]) -> Callable[[View], Iterable[int]]:
     def choose(view: View) -> Iterable[int]:
         facts = view.facts
-        if step is not None:
-            return [view.program.number(step)]
+        if steps:
+            return [view.program.number(step) for step in steps]
         if ran := cleanup_that_ran(facts):
             raise RunConflict(
                 f'The clean-up step {listed(facts.plan.names[number] for number in ran)} of run "{run}" has run, so '
@@ -125,7 +158,7 @@ async def resume(
     link, catalog = client._link, client._catalog
     token = token or new_id(link.clock())
     for _ in range(_OWNER_PATIENCE):
-        stored = await client._read(run)
+        stored = await _read_freed(client, run)
         view, row = await client._view(stored), stored.row
         running = row.status == RUNNING
         if view.facts.resume_token == token:
@@ -150,10 +183,8 @@ async def resume(
             journal.append(resumption(view.facts, choose(view), token, link.clock()))
         wake_at = view.origin.starts_at if running and view.origin.starts_at else NOW
         leave = Leave(RUNNING, run_lane(row.workflow), view.program.fingerprint, wake_at)
-        unread = [Message(run, item.data) for item in stored.mail]
         client._waiters.forget(run)
-        batch = Batch(link.clock(), writes=[_foreign_write(stored, journal, leave)], messages=unread)
-        if not (await link.send(batch, Notice(work=True))).refused:
+        if (await client._orders(Order(_unread(stored), _foreign_write(stored, journal, leave)))).written:
             return
     raise RunConflict(f'A worker is busy with run "{run}". Upgrade it when it waits or has ended, or cancel it first.')
 
@@ -165,8 +196,18 @@ def _foreign_write(stored: StoredRun, journal: list[Record], leave: Leave) -> Wr
     )
 
 
-async def _post(client: Client, run: str, letter: mail.Letter) -> bool:
-    link = client._link
-    return not (
-        await link.send(Batch(link.clock(), messages=[mail.message(run, letter)]), Notice(work=True))
-    ).undelivered
+def _unread(stored: StoredRun) -> list[Message]:
+    """A foreign write clears the run's mail, so this goes with it."""
+    return [Message(stored.row.id, item.data) for item in stored.mail]
+
+
+async def _read_freed(client: Client, run: str) -> StoredRun:
+    """The run, with no owner if the store knows that its owner's process has ended."""
+    link, stored = client._link, await client._read(run)
+    if stored.row.owner is None or run in client._waiters.owned:
+        return stored
+    if not any(row.gone and row.id == stored.row.owner for row in await link.call(link.store.workers)):
+        return stored
+    await link.call(link.store.evict, stored.row.owner)
+    await link.send(Batch(link.clock()), Notice(work=True, peers=True))
+    return await client._read(run)

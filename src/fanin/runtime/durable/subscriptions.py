@@ -3,26 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec import Struct, msgpack
+from msgspec import msgpack
 
 from fanin.definition.handlers import arguments_taken
 from fanin.definition.workflow import EventFilter, Workflow
-from fanin.runtime.durable.catalog import Catalog, Registration
+from fanin.runtime.durable.catalog import Catalog, Registration, Subscription
 from fanin.runtime.durable.starts import Start
 from fanin.runtime.execution.effects import Publication
 from fanin.runtime.origin import Origin, derived_id, new_id
-
-SUBSCRIPTIONS = "subscriptions"
-
-
-class Subscription(Struct, omit_defaults=True):
-    """Kept under its workflow's name."""
-
-    events: list[str]
-    fingerprint: str
-    match: bytes | None = None
-    """A filter that is a mapping, which any publisher can apply."""
-    coded_filter: bool = False
 
 
 def subscription_of(workflow: Workflow, registration: Registration, catalog: Catalog) -> Subscription | None:
@@ -48,11 +36,11 @@ def lets_through(wanted: EventFilter | None, held: bytes) -> bool:
 
 async def starts_for(catalog: Catalog, publications: list[Publication]) -> list[Start]:
     """One for each subscriber of each event. An input that does not fit fails its own run, and no other."""
-    subscriptions = await catalog.read(SUBSCRIPTIONS, Subscription)
+    subscriptions = await catalog.subscriptions(None)
     now = catalog.link.clock()
     starts = []
     for event, held, id, delay in publications:
-        for name, subscription in sorted(subscriptions.items()):
+        for name, subscription in subscriptions:
             if not any(event == prefix or event.startswith(f"{prefix}:") for prefix in subscription.events):
                 continue
             if (wanted := _verdict(catalog, name, subscription, held)) is not False:
@@ -67,7 +55,10 @@ def _verdict(catalog: Catalog, name: str, subscription: Subscription, held: byte
     """`None` leaves the question to the run's worker, which has the code and can record an error."""
     if not subscription.coded_filter:
         return lets_through(msgpack.decode(subscription.match) if subscription.match else None, held)
-    if (program := catalog.current.get(name)) is None or program.workflow is None:
+    program = catalog.current.get(name)
+    if not (
+        program and program.workflow and program.workflow.filter and program.fingerprint == subscription.fingerprint
+    ):
         return None
     try:
         return lets_through(program.workflow.filter, held)

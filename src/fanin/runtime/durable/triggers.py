@@ -4,18 +4,18 @@ import asyncio
 from collections.abc import Awaitable, Callable, Generator
 from typing import Any, Unpack
 
-from fanin.definition.names import name_problem
+from fanin.definition.names import name_of, name_problem
 from fanin.definition.step import Step, StepOptions
 from fanin.definition.timetable import Cron, Every, timetable_problem
 from fanin.definition.workflow import EventFilter, Workflow, WorkflowRef
-from fanin.errors import DefinitionError, FaninError
-from fanin.runtime.durable.catalog import entry
+from fanin.errors import DefinitionError, FaninError, InvalidInput
+from fanin.runtime.durable.catalog import SUBSCRIPTIONS, entry
 from fanin.runtime.durable.link import log
 from fanin.runtime.durable.listings import Listings
 from fanin.runtime.durable.notices import Notice
 from fanin.runtime.durable.schedules import Schedule, put_schedule
 from fanin.runtime.durable.starts import held_input
-from fanin.runtime.durable.subscriptions import SUBSCRIPTIONS, subscription_of
+from fanin.runtime.durable.subscriptions import subscription_of
 from fanin.stores.batch import Batch
 
 
@@ -82,7 +82,7 @@ class Triggers(Listings):
             if subscriber is None:
                 names = list(self._catalog.current)
             elif isinstance(subscriber, Workflow | str):
-                names = [subscriber if isinstance(subscriber, str) else subscriber.name]
+                names = [name_of(subscriber)]
             else:
                 names = [key for key, workflow in self._handlers.items() if workflow.steps[0].handler == subscriber]
             return await self._registry.unsubscribe(name, names)
@@ -93,7 +93,7 @@ class Triggers(Listings):
         self, workflow: WorkflowRef, when: Cron | Every, input: Any = None, *, name: str | None = None
     ) -> Awaitable[str]:
         """Store a schedule, or replace the one of that name. It lasts until `unschedule`. Gives its name."""
-        chosen: Any = name or getattr(workflow, "name", workflow)
+        chosen = name_of(workflow) if name is None else name
         if problem := timetable_problem(when) or name_problem("its name", chosen):
             raise DefinitionError(f"This schedule is not valid: {problem.removesuffix('.')}.".replace("?.", "?"))
 
@@ -101,13 +101,15 @@ class Triggers(Listings):
             target = await self._target(workflow)
             held, _ = held_input(self._catalog, target, input)
             await put_schedule(self._link, chosen, Schedule.of(target.name, when, held, declared=False))
-            return str(chosen)
+            return chosen
 
         return self._change(store)
 
     def unschedule(self, name: WorkflowRef) -> Awaitable[bool]:
         """Remove a schedule. Gives whether there was one."""
-        return self._change(lambda: put_schedule(self._link, name if isinstance(name, str) else name.name, None))
+        if problem := name_problem("A schedule's name", name_of(name)):
+            raise InvalidInput(f"{problem}.")
+        return self._change(lambda: put_schedule(self._link, name_of(name), None))
 
     async def _settled(self) -> None:
         if self._last_change and not self._last_change.done():
@@ -125,6 +127,7 @@ class Triggers(Listings):
             self._early_changes.append(change)
         else:
             change.task = self._last_change = self._link.loop.create_task(_in_turn(self._last_change, change))
+            change.task.add_done_callback(lambda task: task.cancelled() or task.exception())  # It is logged already.
         return change
 
     async def _subscribe_again(self, workflow: Workflow) -> None:

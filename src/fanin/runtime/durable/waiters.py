@@ -1,9 +1,10 @@
 """Callers that wait for runs to end or to change."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container, Iterator
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import batched
+from math import inf
 
 from fanin.errors import FaninError, UnknownRun
 from fanin.runtime.durable.link import Link
@@ -15,6 +16,9 @@ type Ending = tuple[RunState, BaseException | None]
 """A final state, and the exception that failed the run if it was raised in this process."""
 
 _MOST_RECENT = 4096
+_CROWD = 500
+_LONGEST_TRUST = 30.0
+"""Seconds for which unchanged counts are believed. One run may end just as another is pruned or resumed."""
 
 
 class Waiters:
@@ -31,6 +35,9 @@ class Waiters:
         self._ended: set[str] = set()
         self._suspect_all = False
         self._checking = False
+        self._sweeping = False
+        self._tally: dict[str, int] = {}
+        self._swept_at = -inf
         link.hearers.append(self._hear)
 
     async def wait(self, run: str, *, just_started: bool = False) -> Ending:
@@ -93,13 +100,16 @@ class Waiters:
 
     def _hear(self, notice: Notice | None) -> None:
         if notice is None:
-            self._suspect_all = bool(self._futures)
-        else:
-            for run in notice.ended:
-                self.changed(run)
-                if run in self._futures:
-                    self._ended.add(run)
-        if self._suspect_all or self._ended:
+            self._suspect_all = True
+            if self._futures and not self._sweeping and not self._link.closed:
+                self._sweeping = True
+                self._link.spawn(self._sweep())
+            return
+        for run in notice.ended:
+            self.changed(run)
+            if run in self._futures:
+                self._ended.add(run)
+        if self._ended:
             self._check_soon()
 
     def _check_soon(self) -> None:
@@ -108,25 +118,55 @@ class Waiters:
             self._link.spawn(self._check())
 
     async def _check(self) -> None:
+        with self._failing_all():
+            await self._link.listen()
+            while self._suspects or self._ended:
+                suspects, ended, self._suspects, self._ended = self._suspects, self._ended, set(), set()
+                await self._settle(ended | await self._not_running(suspects))
+        self._checking = False
+
+    async def _sweep(self) -> None:
+        """Look at all who wait. However many they are, that takes a small share of the time."""
+        loop = self._link.loop
+        with self._failing_all():
+            while self._suspect_all and self._futures:
+                self._suspect_all, crowd = False, len(self._futures) > _CROWD
+                if crowd and not await self._may_any_have_ended():
+                    continue
+                began = loop.time()
+                ended = await self._not_running(self._futures)
+                searched = loop.time() - began
+                await self._settle(ended)
+                if len(self._futures) > 100:
+                    await asyncio.sleep(searched * 5)
+        self._sweeping = False
+
+    async def _may_any_have_ended(self) -> bool:
         link = self._link
+        counts = await link.call(link.store.counts)
+        tally = {name: sum(runs.values()) - runs.get(RUNNING, 0) for name, runs in counts.items()}
+        if tally == self._tally and link.loop.time() < self._swept_at + _LONGEST_TRUST:
+            return False
+        self._tally, self._swept_at = tally, link.loop.time()
+        return True
+
+    async def _not_running(self, runs: Iterable[str]) -> set[str]:
+        link, found = self._link, set[str]()
+        for ids in batched([run for run in runs if run not in self.owned], 5000, strict=False):
+            found |= set(ids) - await link.call(link.store.running, ids)
+        return found
+
+    async def _settle(self, ended: set[str]) -> None:
+        for ids in batched([run for run in ended if run in self._futures], 100, strict=False):
+            await self._read(ids)
+
+    @contextmanager
+    def _failing_all(self) -> Iterator[None]:
         try:
-            await link.listen()
-            while self._suspects or self._ended or self._suspect_all:
-                began, sweep = link.loop.time(), self._suspect_all
-                suspects = [run for run in (self._futures if sweep else self._suspects) if run not in self.owned]
-                ended, self._suspects, self._ended, self._suspect_all = self._ended, set(), set(), False
-                for ids in batched(suspects, 5000, strict=False):
-                    ended |= set(ids) - await link.call(link.store.running, ids)
-                searched = link.loop.time() - began
-                for ids in batched(ended & self._futures.keys(), 100, strict=False):
-                    await self._read(ids)
-                if sweep and len(suspects) > 100:
-                    await asyncio.sleep(searched * 5)  # However many wait, looking takes a small share of the time.
+            yield
         except FaninError as error:
             for run in [run for run in self._futures if run not in self.owned]:
                 self._fail(run, error)
-        finally:
-            self._checking = False
 
     async def _read(self, ids: tuple[str, ...]) -> None:
         link = self._link

@@ -1,6 +1,7 @@
 """Values to bytes and back, with a check that they come back the same."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, get_origin
 
@@ -17,7 +18,7 @@ from fanin.runtime.values.comparison import (
     parts_of,
     step_into,
 )
-from fanin.runtime.values.unions import Decode, decoder_by_parts
+from fanin.runtime.values.unions import Decode, decoder_by_parts, fields_of
 
 type Converters = tuple[Callable[[Any], Any], Callable[[Any], Any]]
 
@@ -104,7 +105,19 @@ class Codec:
         except TypeError, NameError:
             return decoder_by_parts(self, annotation)
 
+    def _check_fields(self, instance: Any, kind: Any) -> None:
+        """msgspec trusts an instance of the very class, though nothing checked what it was built from."""
+        with suppress(NameError):
+            for name, hint in fields_of(kind).values():
+                try:
+                    with suppress(TypeError):  # A type that cannot be checked.
+                        self._converted(getattr(instance, name), hint)
+                except msgspec.ValidationError as error:
+                    raise msgspec.ValidationError(f"{error}, in the field `{name}`") from None
+
     def _converted(self, value: Any, annotation: Any) -> Any:
+        if type(value) is annotation:
+            self._check_fields(value, annotation)
         try:
             return msgspec.convert(value, annotation, dec_hook=self._from_plain, str_keys=True)
         except TypeError:

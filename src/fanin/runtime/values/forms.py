@@ -11,7 +11,7 @@ from msgspec import Raw, msgpack
 
 from fanin.errors import EncodingError, InvalidInput
 from fanin.runtime.values.codec import Codec
-from fanin.runtime.values.comparison import parts_of
+from fanin.runtime.values.comparison import is_plain, parts_of
 
 _decode_fields = msgpack.Decoder(dict[str, Raw]).decode
 _decode_items = msgpack.Decoder(list[Raw]).decode
@@ -52,7 +52,11 @@ class ByReference:
         if one is other:
             return True
         if type(one) is type(other):
-            # Either test may raise. Pickles tell for the copies that come back from a process.
+            # Any of these tests may raise. Pickles tell for the copies that come back from a process.
+            with suppress(Exception):
+                encodings = {msgpack.encode(one), msgpack.encode(other)}
+                if is_plain(one) and is_plain(other):
+                    return len(encodings) == 1
             with suppress(Exception):
                 if one == other:
                     return True

@@ -7,7 +7,7 @@ import dataclasses
 from collections import abc
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 import msgspec
@@ -44,7 +44,7 @@ def decoder_by_parts(codec: Codec, annotation: Any) -> Decode:
         entries = codec.decoder(dict[arguments[0], Raw])  # type: ignore[valid-type]
         return lambda data: {key: codec.decoder(arguments[1])(part) for key, part in entries(data).items()}
     with suppress(NameError):
-        if fields := _fields(kind):
+        if fields := fields_of(kind):
             return partial(_record, codec, kind, fields)
     return msgpack.decode
 
@@ -67,7 +67,8 @@ def _member(codec: Codec, members: list[Any], data: Any) -> Any:
     raise ValidationError(f"It fits both {names}, so give each a Literal field" if accepted else "; ".join(refusals))
 
 
-def _fields(kind: Any) -> dict[str, tuple[str, Any]]:
+@lru_cache(1024)
+def fields_of(kind: Any) -> dict[str, tuple[str, Any]]:
     """Each field's name and type, under the key that it is stored with."""
     if isinstance(kind, type) and issubclass(kind, Struct):
         return {field.encode_name: (field.name, field.type) for field in msgspec.structs.fields(kind)}
