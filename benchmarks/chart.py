@@ -9,7 +9,7 @@ from benchmarks.tables import number
 
 # A page's theme need not be the system's, so these are mid-tones that read on white and on near-black alike.
 INK, FANIN, PEER = "#737c87", "#2f7de1", "#9aa3ad"
-LEFT, TOP, COLUMN, ROW, BAR = 130, 52, 190, 58, 118
+LEFT, TOP, COLUMN, ROW, BAR = 148, 52, 190, 58, 118
 
 
 def draw(results: Sequence[Result]) -> str:

@@ -24,7 +24,7 @@ class Case:
     title: str
     trial: Trial
     dbos_size: int
-    """DBOS is given less, or it would take most of the time. Its rate does not rise with the size."""
+    """DBOS is given less, or it would take most of the time."""
     targets: dict[str, float | None]
     """For each store that the case runs on: how many times better than the peer fanin should be."""
     condition: Condition = "near"
@@ -98,7 +98,7 @@ def compare(
     if not fanin_only and (case.suite, store) == ("headline", "none"):
         names += FOR_REFERENCE
     # With no store, the usual sizes would be over in a few milliseconds.
-    full_size = max(case.trial.size, 1000 if latency else 10_000) if store == "none" else case.trial.size
+    full_size = 10_000 if store == "none" and not latency else case.trial.size
     fanin, *peers = everyone = [
         Samples(name, max(2, round((case.dbos_size if name == "dbos" else full_size) * scale))) for name in names
     ]

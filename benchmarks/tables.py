@@ -14,8 +14,8 @@ FIGURE_HEAD = ["Case", "Store", "Measured", "Needed", "Distance", ""]
 
 
 def number(value: float) -> str:
-    """To three significant figures, unless it is a count."""
-    if float(value).is_integer():
+    """To three significant figures, unless it is a small count."""
+    if float(value).is_integer() and abs(value) < 1000:
         return f"{value:,.0f}"
     places = 2 - floor(log10(abs(float(f"{value:.3g}"))))
     return f"{round(value, places):,.{max(places, 0)}f}"

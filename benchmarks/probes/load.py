@@ -54,7 +54,7 @@ async def per_step(site: Site) -> AsyncIterator[Figure]:
     workflow = recorded("diamond")
     async with Engine(site.url, workflows=[workflow]) as engine:
         await run_all(engine, workflow, range(-5, 0))
-    for title, size, at_once in (("busy", site.size(10_000), 1000), ("quiet", site.size(1000), 1)):
+    for title, size, at_once in (("busy", site.size(5000), 1000), ("quiet", site.size(500), 1)):
         ledger.entries.clear()
         before = await _meters(site.url)
         async with Engine(site.url, workflows=[workflow]) as engine:
