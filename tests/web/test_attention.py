@@ -1,9 +1,10 @@
 """Which runs are held up, and by what."""
 
 from fanin import Engine, Retry, Step, Workflow
-from fanin.web import overview
+from fanin.web import create_app, overview
+from tests.support.fleet import Fleet
 from tests.support.waiting import until
-from tests.web.hosting import reaching
+from tests.web.hosting import hosted, reaching
 
 
 async def holdups_once(http, kinds):
@@ -57,3 +58,13 @@ async def test_a_crowd_of_approvals_does_not_hide_another_workflow(http, engine)
     await engine.start_many("order", [{"cents": 1}] * 100)
     await engine.start("retrying", id="retrying")
     assert "retrying" in await holdups_once(http, ["retry", *["signal"] * 29])
+
+
+async def test_a_run_whose_only_worker_was_killed_has_no_worker(durable_url, namespace, tmp_path):
+    with Fleet(tmp_path, "tests.web.workflows", durable_url, namespace, lease=1) as fleet:
+        [worker] = await fleet.start(1)
+        async with hosted(create_app(durable_url, namespace=namespace, auth="none")) as http:
+            await http.post("api/runs", json={"workflow": "gated", "id": "g"})
+            await holdups_once(http, ["running"])
+            worker.kill()
+            assert list(await holdups_once(http, ["worker"])) == ["g"]

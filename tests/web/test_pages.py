@@ -6,7 +6,7 @@ import pytest
 from fastapi import FastAPI
 from playwright.async_api import expect
 
-from fanin import Step, Workflow
+from fanin import Engine, Step, Workflow
 from fanin.web import create_app
 from tests.support.proxy import Proxy
 from tests.web.hosting import hosted, reaching
@@ -40,6 +40,7 @@ async def test_a_run_is_started_and_watched_live(page, http, shop):
     await expect(node(page, "work")).to_contain_text("running")
     await expect(region(page, "Run data")).to_contain_text("9007199254740993")
     await expect(region(page, "Timeline")).to_contain_text('waiting for "work"')
+    await expect(region(page, "Step")).to_contain_text("At the gate")
     await expect(page.locator(".edge text")).to_have_text(["next"])
     shop.gate.set()
     await has_status(page, "Completed")
@@ -94,6 +95,21 @@ async def test_a_wait_is_approved_and_a_retry_cancelled_from_the_overview(page, 
     await press(page, "Cancel run")
     await expect(attention).to_contain_text("No run is held up")
     assert (await retrying.wait()).status == "cancelled"
+
+
+async def test_a_run_that_a_deploy_left_behind_is_upgraded(page, url, namespace):
+    async with Engine(url, namespace=namespace, worker=False) as before:
+        await before.start(Workflow("deployed", [Step("old", lambda: 1)]), id="d")
+    async with (
+        Engine(url, namespace=namespace, workflows=[Workflow("deployed", [Step("new", lambda: 2)])]) as engine,
+        hosted(create_app(engine, auth="none")) as http,
+    ):
+        await page.goto(f"{http.base_url}#/runs/d")
+        await expect(region(page, "Why")).to_contain_text('"old"')
+        await press(page, "Upgrade")
+        await press(page.get_by_role("dialog"), "Upgrade")
+        await has_status(page, "Completed")
+        await expect(page.locator(".node")).to_have_text([re.compile("^new: done")])
 
 
 async def test_markup_stays_text_and_any_id_opens(page, http, engine, shop):

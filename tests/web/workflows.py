@@ -40,7 +40,8 @@ class Shop:
             Workflow(MARKUP, [Step(MARKUP, self._load), Step("__proto__", lambda: None)]),
         ]
 
-    async def _work(self):
+    async def _work(self, ctx):
+        ctx.log.info("At the gate")
         await self.gate.wait()
 
     async def _load(self, ctx):
@@ -78,3 +79,7 @@ class Shop:
             return 1 / (item - 17)
 
         return batch
+
+
+WORKFLOWS = Shop().workflows
+"""For a worker in a process of its own."""

@@ -18,6 +18,7 @@ from fanin.web.problems import problem_of
 KEEP_ALIVE = 5.0
 LIVE_FOR = 20.0
 """A live view then ends and the page asks again, so an open tab cannot outlast a login for long."""
+_BATCH = 500
 _HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"x-accel-buffering", b"no")]
 
 
@@ -28,29 +29,36 @@ class EventStream(Response):
         self.raw_headers = list(_HEADERS)
         self.closing = asyncio.Event()
         self._events = events
+        self._queue = asyncio.Queue[bytes](_BATCH)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         if scope["method"] != "HEAD":
             async with asyncio.TaskGroup() as group:
-                work = (
-                    self._pump(send),
-                    _keep_alive(send),
-                    _disconnection(receive),
-                    _host_stopping(),
-                    self.closing.wait(),
-                )
-                tasks = [group.create_task(part) for part in work]
-                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                for task in tasks:
+                work = self._send_all(send), _disconnection(receive), _host_stopping(), self.closing.wait()
+                endings, filling = [group.create_task(part) for part in work], group.create_task(self._fill())
+                await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+                for task in (*endings, filling):
                     task.cancel()
         await send({"type": "http.response.body", "body": b""})
 
-    async def _pump(self, send: Send) -> None:
+    async def _fill(self) -> None:
         async with aclosing(self._events) as events:
             async for event in events:
-                await send({"type": "http.response.body", "body": event, "more_body": True})
-                await asyncio.sleep(0)  # A long replay must let other requests in.
+                await self._queue.put(event)
+        self._queue.shutdown()
+
+    async def _send_all(self, send: Send) -> None:
+        """All that is ready goes in one write, since a long replay would spend its time on writes otherwise."""
+        queue = self._queue
+        with suppress(asyncio.QueueShutDown):
+            while True:
+                try:
+                    ready = [await asyncio.wait_for(queue.get(), KEEP_ALIVE)]
+                except TimeoutError:
+                    ready = [b":\n\n"]
+                ready += [queue.get_nowait() for _ in range(queue.qsize())]
+                await send({"type": "http.response.body", "body": b"".join(ready), "more_body": True})
 
 
 async def transitions(call: Call) -> EventStream:
@@ -71,7 +79,7 @@ async def _transitions(run: Run, seen: int) -> AsyncGenerator[bytes]:
             ended = transition.step is None and transition.status != "running"
             count += not ended
             if ended or count > seen:
-                yield _event(transition.to_dict(), id=str(count))
+                yield _event(transition, id=str(count))
             elif count % 1000 == 0:
                 await asyncio.sleep(0)
     except FaninError as error:
@@ -97,12 +105,6 @@ async def _live(feeds: Feeds, run: str, last_id: str) -> AsyncGenerator[bytes]:
 def _event(data: Any, *, id: str | None = None, name: str | None = None) -> bytes:
     head = (f"id: {id}\n" if id else "") + (f"event: {name}\n" if name else "")
     return b"%bdata: %b\n\n" % (head.encode(), msgspec.json.encode(data))
-
-
-async def _keep_alive(send: Send) -> None:
-    while True:
-        await asyncio.sleep(KEEP_ALIVE)
-        await send({"type": "http.response.body", "body": b":\n\n", "more_body": True})
 
 
 async def _host_stopping() -> None:

@@ -38,7 +38,11 @@ export async function start(chosen) {
     fields: [
       field("Workflow", choice),
       field("Input", input, "JSON. Leave it empty for none."),
-      field("Run id", h("input", { name: "id", autocomplete: "off" }), "Optional. The same id again gives the same run."),
+      field(
+        "Run id",
+        h("input", { name: "id", autocomplete: "off" }),
+        "Optional. The same id again gives the same run.",
+      ),
     ],
     async submit({ workflow, input, id }) {
       const run = await post("runs", { workflow, id: id || null }, { input });
@@ -69,7 +73,11 @@ export async function resume({ id }, step) {
     about: [h("code", id), " runs its failed, cancelled and undone steps again, with all that is downstream of them."],
     verb: step ? "Rerun" : "Resume",
     fields: [
-      field("From step", [from, h("datalist", { id: "steps" }, names)], "Optional. It runs again even if it succeeded."),
+      field(
+        "From step",
+        [from, h("datalist", { id: "steps" }, names)],
+        "Optional. It runs again even if it succeeded.",
+      ),
       h("label.check", h("input", { type: "checkbox", name: "upgrade" }), "Move the run to the latest definition"),
     ],
     async submit({ from_step, upgrade }) {

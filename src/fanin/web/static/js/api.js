@@ -44,7 +44,9 @@ export async function post(path, values = {}, typed = {}) {
 export async function request(path, { headers = {}, ...options } = {}) {
   if (hasToken()) headers.Authorization = `Bearer ${sessionStorage.getItem(TOKEN)}`;
   const response = await fetch(`api/${path}`, { headers, redirect: "manual", ...options }).catch((error) => {
-    throw options.signal?.aborted ? error : announce(new Problem(0, { error: "The dashboard's server does not answer." }));
+    throw options.signal?.aborted
+      ? error
+      : announce(new Problem(0, { error: "The dashboard's server does not answer." }));
   });
   if (response.type === "opaqueredirect") {
     throw announce(new Problem(401, { error: "You are no longer signed in. Reload the page." }));

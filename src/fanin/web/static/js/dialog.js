@@ -21,7 +21,11 @@ export const field = (label, control, hint) => h("label.field", h("span", label)
 export function ask({ title, about, fields, verb, danger, submit }) {
   const complaint = h("p.complaint", { role: "alert" });
   const confirm = h("button", { class: danger ? "danger" : "primary" }, verb);
-  const footer = h("footer", button("Close", () => dialog.close()), confirm);
+  const footer = h(
+    "footer",
+    button("Close", () => dialog.close()),
+    confirm,
+  );
   const form = h("form", { onsubmit }, h("h2", title), about && h("p.muted", about), fields, complaint, footer);
   const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);
 

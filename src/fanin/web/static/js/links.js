@@ -12,7 +12,14 @@ export function place() {
   const [path, search] = location.hash.replace(/^#\/?/, "").split(/\?(.*)/s);
   const query = Object.fromEntries(new URLSearchParams(search));
   if (!path.startsWith("runs/") || path === "runs/") {
-    return { page: new Map([["", "overview"], ["runs", "runs"], ["runs/", "runs"]]).get(path), query };
+    return {
+      page: new Map([
+        ["", "overview"],
+        ["runs", "runs"],
+        ["runs/", "runs"],
+      ]).get(path),
+      query,
+    };
   }
   const id = path.slice("runs/".length);
   try {

@@ -16,15 +16,27 @@ export function table(headings, rows) {
     "div.scroll",
     h(
       "table",
-      h("thead", h("tr", columns.map(([text, style]) => h("th", { scope: "col", class: style }, text)))),
-      h("tbody", rows.map((row) => h("tr", cells(row)))),
+      h(
+        "thead",
+        h(
+          "tr",
+          columns.map(([text, style]) => h("th", { scope: "col", class: style }, text)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((row) => h("tr", cells(row))),
+      ),
     ),
   );
 }
 
 /** `[name, value]` pairs. Those with no value are left out. */
 export const facts = (pairs) =>
-  h("dl.facts", pairs.map(([name, value]) => value ? h("div", h("dt", name), h("dd", value)) : null));
+  h(
+    "dl.facts",
+    pairs.map(([name, value]) => (value ? h("div", h("dt", name), h("dd", value)) : null)),
+  );
 
 /** Links that choose one of several filters. Each is `[content, href, isCurrent]`. */
 export const tabs = (label, choices) =>

@@ -34,9 +34,11 @@ export const HOLDUPS = {
 };
 
 export const shape = (status) => svg("path.shape", { d: SHAPES[status] });
-export const icon = (status) => svg("svg.icon", { class: status, viewBox: "0 0 16 16", "aria-hidden": "true" }, shape(status));
+export const icon = (status) =>
+  svg("svg.icon", { class: status, viewBox: "0 0 16 16", "aria-hidden": "true" }, shape(status));
 export const badge = (status, word = capital(status)) => h("span.badge", { class: status }, icon(status), word);
 
 /** `[status, count]` pairs, the statuses that matter most first. */
-export const tally = (counts) => STEP_STATUSES.filter((status) => counts[status]).map((status) => [status, counts[status]]);
+export const tally = (counts) =>
+  STEP_STATUSES.filter((status) => counts[status]).map((status) => [status, counts[status]]);
 export const total = (counts) => Object.values(counts).reduce((sum, number) => sum + number, 0);

@@ -29,7 +29,8 @@ export function overview({ main, signal, refused }) {
 
 function tiles({ workflows, workers, backlog }) {
   const sum = (status) => workflows.reduce((total, { counts }) => total + counts[status], 0);
-  const tile = (tag, attributes, label, number) => h(`${tag}.tile`, attributes, h("span", label), h("b", count(number)));
+  const tile = (tag, attributes, label, number) =>
+    h(`${tag}.tile`, attributes, h("span", label), h("b", count(number)));
   const runs = (status, word) => tile("a", { href: runsHref({ status }) }, [icon(status), word], sum(status));
   const alive = workers.filter((worker) => worker.alive).length;
   return [
@@ -61,7 +62,9 @@ function workflows({ workflows }) {
   const rows = workflows.map(({ name, counts, durations }) => [
     h("a.name", { href: runsHref({ workflow: name }) }, name),
     ...RUN_STATUSES.map((status) =>
-      counts[status] ? h("a.count", { class: status, href: runsHref({ workflow: name, status }) }, count(counts[status])) : none(),
+      counts[status]
+        ? h("a.count", { class: status, href: runsHref({ workflow: name, status }) }, count(counts[status]))
+        : none(),
     ),
     durations ? duration(durations.median) : none(),
     durations ? duration(durations.p95) : none(),
@@ -78,7 +81,12 @@ function sparkline(recent) {
   const longest = Math.max(...recent);
   const bars = recent.map((value, index) => `M${index * 3 + 1} 20v-${1 + (19 * value) / (longest || 1)}`);
   const label = `${plural(recent.length, "completed run")}, of up to ${duration(longest)}`;
-  return svg("svg.sparkline", { viewBox: "0 0 150 20", role: "img" }, svg("title", label), svg("path", { d: bars.join("") }));
+  return svg(
+    "svg.sparkline",
+    { viewBox: "0 0 150 20", role: "img" },
+    svg("title", label),
+    svg("path", { d: bars.join("") }),
+  );
 }
 
 function workers({ workers }) {
@@ -90,7 +98,14 @@ function workers({ workers }) {
     `${count(worker.slots - worker.idle)} of ${count(worker.slots)}`,
     worker.started_at && when(worker.started_at),
   ]);
-  const headings = [["State", "tight"], "Worker", "Workflows", "Queues", ["Busy slots", "number"], ["Started", "number"]];
+  const headings = [
+    ["State", "tight"],
+    "Worker",
+    "Workflows",
+    "Queues",
+    ["Busy slots", "number"],
+    ["Started", "number"],
+  ];
   return card("Workers", null, rows.length ? table(headings, rows) : empty("No worker is running, so no run moves."));
 }
 

@@ -33,9 +33,13 @@ export function run({ main, id, query, signal, refused }) {
     }
     // Until the user chooses, the step on show is the one that needs attention, or the last that did.
     view.chosen = view.query.step ?? view.run.failed_step ?? view.run.holdup?.step ?? view.chosen;
-    show(top, summary(view));
+    drawWords();
     graph.draw();
     show(bars, timeline(view));
+  }
+
+  function drawWords() {
+    show(top, summary(view));
     inspector.draw();
     values.draw();
   }
@@ -46,12 +50,14 @@ export function run({ main, id, query, signal, refused }) {
       view.steps = new Map(graph.nodes.map((node) => [node.id, view.steps.get(node.id)]));
     }
     view.run = run;
+    if (!view.steps.has(view.chosen)) view.chosen = undefined; // An upgrade took it away.
     for (const [name, step] of Object.entries(steps)) view.steps.set(name, step);
     draw();
   }
 
   follow(signal, runPath(id, "/live"), receive, refused);
-  const ticking = setInterval(() => !document.hidden && draw(), 1000);
+  // Times are relative to now. Those in an ended run's graph and timeline no longer move.
+  const ticking = setInterval(() => document.hidden || (view.run?.ended_at ? drawWords() : draw()), 1000);
   signal.addEventListener("abort", () => clearInterval(ticking));
   return (query) => {
     view.query = query;

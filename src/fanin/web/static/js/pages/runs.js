@@ -37,11 +37,17 @@ export function runs({ main, query: { workflow, status, cursor }, signal, refuse
     const older = ["Older", page.cursor && runsHref({ workflow, status, cursor: page.cursor })];
     show(
       main,
-      h("header.heading", h("h1", "Runs"), action("Start a run", () => start(workflow), "primary")),
+      h(
+        "header.heading",
+        h("h1", "Runs"),
+        action("Start a run", () => start(workflow), "primary"),
+      ),
       h(
         "section.card",
         h("header", statusTabs(workflows, workflow, status), workflowChoice(workflows, workflow, status)),
-        rows.length ? table(HEADINGS, rows) : empty(workflow || status ? "No run matches." : "No run has been started."),
+        rows.length
+          ? table(HEADINGS, rows)
+          : empty(workflow || status ? "No run matches." : "No run has been started."),
         pager("", newest, older),
       ),
     );

@@ -57,7 +57,9 @@ export class GraphView {
     [this.#nodes, this.#edges, this.#path] = [new Map(), [], null];
     if (nodes.length > MOST_STEPS || edges.length > MOST_EDGES) {
       const limits = `${count(MOST_STEPS)} steps and ${count(MOST_EDGES)} edges`;
-      this.element.replaceChildren(card("Graph", counts, empty(`Graphs are drawn up to ${limits}. The timeline has every step.`)));
+      this.element.replaceChildren(
+        card("Graph", counts, empty(`Graphs are drawn up to ${limits}. The timeline has every step.`)),
+      );
       return;
     }
     const size = (this.#size = sizeOf(nodes));
@@ -68,14 +70,23 @@ export class GraphView {
       this.#nodes.set(id, { id, kind, centre, link });
     }
     this.#edges = edges.map((edge, number) => {
-      const end = (id, side) => ({ x: layout.centres.get(id).x + (side * size.width) / 2, y: layout.centres.get(id).y });
+      const end = (id, side) => ({
+        x: layout.centres.get(id).x + (side * size.width) / 2,
+        y: layout.centres.get(id).y,
+      });
       const points = [end(edge.from, 1), ...layout.routes[number], end(edge.to, -1)];
       return { ...edge, element: line(edge, points) };
     });
     this.#viewport.element.classList.toggle("crowded", edges.length > FEW);
     this.#viewport.world.replaceChildren(
-      svg("g", this.#edges.map((edge) => edge.element)),
-      svg("g", [...this.#nodes.values()].map((node) => node.link)),
+      svg(
+        "g",
+        this.#edges.map((edge) => edge.element),
+      ),
+      svg(
+        "g",
+        [...this.#nodes.values()].map((node) => node.link),
+      ),
     );
     this.element.replaceChildren(card("Graph", [counts, this.#viewport.controls], this.#viewport.element));
     this.#viewport.hold(layout);

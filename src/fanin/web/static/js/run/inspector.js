@@ -65,24 +65,39 @@ function buttons({ run, chosen, href }, { kind, status }, resultPath) {
   if (kind === "item") return h("a.button", { href: href({ item: null }) }, "Back to all items");
   const open = run.status === "running";
   return [
-    open && kind === "wait" && ["pending", "waiting"].includes(status) && action("Send signal", () => signal(run, chosen)),
+    open &&
+      kind === "wait" &&
+      ["pending", "waiting"].includes(status) &&
+      action("Send signal", () => signal(run, chosen)),
     !open && action("Rerun from here", () => resume(run, chosen)),
     kind === "map" && status === "done" && action("Download the results", () => download(resultPath, "result.json")),
   ];
 }
 
 function failure(title, { type, message, traceback }) {
-  return section(title, h("p.error", h("strong", type), message && `: ${message}`), traceback && block(traceback, "traceback"));
+  return section(
+    title,
+    h("p.error", h("strong", type), message && `: ${message}`),
+    traceback && block(traceback, "traceback"),
+  );
 }
 
 function children({ children, child_count }) {
   const more = child_count - children.length;
-  const links = h("ul.list", children.map((child) => h("li", runLink(child))));
+  const links = h(
+    "ul.list",
+    children.map((child) => h("li", runLink(child))),
+  );
   return section("Child runs", links, more > 0 && h("p.muted", `And ${count(more)} more, each under its item.`));
 }
 
 function logs(lines) {
-  const line = ({ at, level, message }) => [h("time", clock(at)), " ", h("b", { "data-level": level }, level), ` ${message}\n`];
+  const line = ({ at, level, message }) => [
+    h("time", clock(at)),
+    " ",
+    h("b", { "data-level": level }, level),
+    ` ${message}\n`,
+  ];
   return block(lines.map(line));
 }
 
@@ -97,7 +112,11 @@ function attempt({ started_at, finished_at, error }) {
 
 function undo(step) {
   return [
-    section("Undo", h("p", badge(step.status), step.reason && [" ", sentence(step.reason)]), step.logs && logs(step.logs)),
+    section(
+      "Undo",
+      h("p", badge(step.status), step.reason && [" ", sentence(step.reason)]),
+      step.logs && logs(step.logs),
+    ),
     step.error && failure("Error of the undo", step.error),
   ];
 }

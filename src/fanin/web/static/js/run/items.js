@@ -24,7 +24,11 @@ export function itemsPath(view) {
 export function itemList(view, counts, page) {
   const { status, offset } = selection(view);
   const href = (changes) => view.href({ step: view.chosen, items: status, ...changes });
-  const tab = ([items, number]) => [[capital(items), h("small", count(number))], href({ items, offset: null }), items === status];
+  const tab = ([items, number]) => [
+    [capital(items), h("small", count(number))],
+    href({ items, offset: null }),
+    items === status,
+  ];
   const filters = tabs("Items shown", [["all", total(counts)], ...tally(counts)].map(tab));
   if (page instanceof Problem) return section("Items", filters, h("p.muted", page.message));
   const row = (item) =>
@@ -40,7 +44,11 @@ export function itemList(view, counts, page) {
     location.hash = href({ item: event.target.elements.index.valueAsNumber });
   }
   const index = { name: "index", type: "number", min: 0, max: total(counts) - 1, required: true };
-  const finder = h("form", { onsubmit }, h("input", { ...index, placeholder: "Go to item", "aria-label": "Go to item" }));
+  const finder = h(
+    "form",
+    { onsubmit },
+    h("input", { ...index, placeholder: "Go to item", "aria-label": "Go to item" }),
+  );
   return section(
     "Items",
     filters,

@@ -2,8 +2,9 @@
 
 import { Graph, layout as dagre } from "../../vendor/dagre.esm.js";
 
-// Dagre's time grows fast with the layers that edges cross, and it makes a thin line of a very wide or deep graph.
-const MOST_CROSSED = 2500;
+// Dagre's time grows fast with the nodes and the layers that edges cross, and it makes a thin line of a very wide or deep graph.
+const MOST_NODES = 300;
+const MOST_CROSSED = 1500;
 const WIDEST = 100;
 const DEEPEST = 60;
 const LONGEST_LINE = 6;
@@ -16,7 +17,11 @@ export function layOut({ nodes, edges }, size) {
   const layers = layersOf(nodes, edges);
   const depth = new Map(layers.flatMap((layer, number) => layer.map((id) => [id, number])));
   const crossed = edges.reduce((sum, edge) => sum + depth.get(edge.to) - depth.get(edge.from), 0);
-  const modest = crossed <= MOST_CROSSED && layers.length <= DEEPEST && layers.every(({ length }) => length <= WIDEST);
+  const modest =
+    nodes.length <= MOST_NODES &&
+    crossed <= MOST_CROSSED &&
+    layers.length <= DEEPEST &&
+    layers.every(({ length }) => length <= WIDEST);
   // A long line of steps reads better wrapped, if it has no edge that would then pass behind a step.
   const isLine = crossed === edges.length && layers.length > LONGEST_LINE && nodes.length < 1.5 * layers.length;
   return modest && !isLine ? layered(nodes, edges, size) : packed(layers, edges, size);
@@ -24,7 +29,13 @@ export function layOut({ nodes, edges }, size) {
 
 function layered(nodes, edges, { width, height, gapX, gapY }) {
   const graph = new Graph({ multigraph: true });
-  graph.setGraph({ rankdir: "LR", ranksep: gapX, nodesep: gapY, edgesep: nodes.length > WIDEST ? 1 : gapY });
+  graph.setGraph({
+    rankdir: "LR",
+    ranker: nodes.length > WIDEST ? "tight-tree" : "network-simplex",
+    ranksep: gapX,
+    nodesep: gapY,
+    edgesep: nodes.length > WIDEST ? 1 : gapY,
+  });
   // Dagre keeps nodes in plain objects, where a step named "constructor" would not be safe.
   const keys = new Map(nodes.map(({ id }, number) => [id, `n${number}`]));
   for (const key of keys.values()) graph.setNode(key, { width, height });
@@ -75,7 +86,12 @@ function packed(layers, edges, { width, height, gapX, gapY }) {
   const routes = edges.map((edge) => {
     const [from, to] = [centres.get(edge.from), centres.get(edge.to)];
     const y = to.band * bandHeight - (BETWEEN_BANDS + gapY) / 2;
-    return from.band === to.band ? [] : [{ x: from.x + width / 2, y }, { x: to.x - width / 2, y }];
+    return from.band === to.band
+      ? []
+      : [
+          { x: from.x + width / 2, y },
+          { x: to.x - width / 2, y },
+        ];
   });
   const whole = Math.ceil(columns.length / perBand) * bandHeight - BETWEEN_BANDS - gapY;
   return { width: perBand * stepX - gapX, height: whole, centres, routes };

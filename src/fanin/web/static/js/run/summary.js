@@ -26,7 +26,9 @@ export function summary(view) {
 function buttons({ run, graph, steps }) {
   if (run.status === "cancelled") return action("Resume", () => resume(run));
   if (run.status !== "running") return null;
-  const early = graph.nodes.find(({ id, kind }) => kind === "wait" && ["pending", "waiting"].includes(steps.get(id).status));
+  const early = graph.nodes.find(
+    ({ id, kind }) => kind === "wait" && ["pending", "waiting"].includes(steps.get(id).status),
+  );
   return [
     early && run.holdup.kind !== "signal" && action("Send signal", () => signal(run, early.id)),
     action("Cancel run", () => cancel(run)),

@@ -14,14 +14,22 @@ export function timeline(view) {
   const critical = new Set(run.critical_path);
   const counts = {};
   for (const { status } of steps.values()) counts[status] = (counts[status] ?? 0) + 1;
-  const tab = (only, label, number) => [[label, h("small", count(number))], href({ only, page: null }), only === query.only];
-  const filters = tabs("Steps shown", [
-    tab(undefined, "All", steps.size),
-    ...tally(counts).map(([status, number]) => tab(status, capital(status), number)),
-    critical.size && tab("critical", [h("span.diamond", "◆"), "Critical path"], critical.size),
-  ].filter(Boolean));
+  const tab = (only, label, number) => [
+    [label, h("small", count(number))],
+    href({ only, page: null }),
+    only === query.only,
+  ];
+  const filters = tabs(
+    "Steps shown",
+    [
+      tab(undefined, "All", steps.size),
+      ...tally(counts).map(([status, number]) => tab(status, capital(status), number)),
+      critical.size && tab("critical", [h("span.diamond", "◆"), "Critical path"], critical.size),
+    ].filter(Boolean),
+  );
 
-  const wanted = (name, step) => !query.only || (query.only === "critical" ? critical.has(name) : step.status === query.only);
+  const wanted = (name, step) =>
+    !query.only || (query.only === "critical" ? critical.has(name) : step.status === query.only);
   const shown = [...steps].filter(([name, step]) => wanted(name, step));
   const pages = Math.ceil(shown.length / PAGE);
   const page = Math.max(1, Math.min(pages, Number.parseInt(query.page) || 1));

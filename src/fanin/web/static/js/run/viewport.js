@@ -62,7 +62,10 @@ export class Viewport {
 
   #fittingScale() {
     const { clientWidth, clientHeight } = this.element;
-    const fitting = Math.min((clientWidth - 2 * MARGIN) / this.#size.width, (clientHeight - 2 * MARGIN) / this.#size.height);
+    const fitting = Math.min(
+      (clientWidth - 2 * MARGIN) / this.#size.width,
+      (clientHeight - 2 * MARGIN) / this.#size.height,
+    );
     return Math.max(0.01, Math.min(1, fitting));
   }
 
@@ -93,7 +96,8 @@ export class Viewport {
       this.#go(x + right, y + down, scale);
     };
     addEventListener("pointermove", move, { signal: ended.signal });
-    for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => ended.abort(), { signal: ended.signal });
+    for (const end of ["pointerup", "pointercancel"])
+      addEventListener(end, () => ended.abort(), { signal: ended.signal });
   }
 
   #go(x, y, scale) {
