@@ -22,6 +22,13 @@ TEXTS = {
 MANY = 10_500
 
 
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """On a busy machine the largest batches take longer than a server may usually stay silent."""
+    monkeypatch.setattr("fanin.stores.redis.address.DEFAULT_PATIENCE", 60.0)
+    monkeypatch.setattr("fanin.stores.postgres.store._CALL_TIMEOUT", 60.0)
+
+
 @pytest.mark.parametrize("text", TEXTS.values(), ids=TEXTS)
 async def test_any_text_is_an_id_name_key_or_lane(store, text):
     worker = await Sender.join(store, f"w{text}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from redis.asyncio.connection import Connection, DefaultParser, parse_url
+from redis.asyncio.connection import Connection, parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
@@ -42,11 +42,10 @@ class Address:
     def __str__(self) -> str:
         return f"Redis at {self._options['host']}:{self._options['port']}"
 
-    def connection(self, parser: type = DefaultParser) -> Connection:
+    def connection(self) -> Connection:
         """A connection that is not yet connected."""
         return self._class(
             **self._options,
-            parser_class=parser,
             # A retry would run a script twice when only its reply was lost.
             retry=Retry(NoBackoff(), 0),
             health_check_interval=0,
@@ -54,7 +53,6 @@ class Address:
             socket_timeout=None,
             socket_connect_timeout=self.patience,
             socket_keepalive=True,
-            socket_read_size=1 << 20,
             protocol=2,
             driver_info=None,
         )

@@ -1,58 +1,20 @@
 """Commands over a few held connections. redis-py's client costs more for each call than the server does."""
 
 import asyncio
-from contextlib import suppress
 from typing import Any
 
 from hiredis import pack_command
-from redis.asyncio.connection import Connection, DefaultParser
 from redis.exceptions import NoScriptError
 
 from fanin.errors import StoreError, StoreUnavailable
 from fanin.stores.redis.address import Address
 from fanin.stores.redis.failures import FAILURES, explain
+from fanin.stores.redis.line import TICKS, Line
 from fanin.stores.redis.scripts import Script
 
 type Argument = bytes | str | int
 
 MAX_CONNECTIONS = 8
-_TICKS = 10
-"""Silence is counted in ticks of the event loop, so a handler that blocks the loop is not blamed on the server."""
-_BYTES_PER_TICK = 1 << 20
-"""A large request gets longer, since the server says nothing until it has all of it."""
-
-
-class _Line:
-    """A connection, and how much longer its call may wait."""
-
-    deadline: asyncio.Timeout
-
-    def __init__(self, address: Address) -> None:
-        self.ticks_left = 0
-        line = self
-
-        class Parser(DefaultParser):  # type: ignore[valid-type, misc]
-            async def read_from_socket(self) -> Any:
-                # A long reply may take any time, so long as it keeps coming.
-                line.ticks_left = max(line.ticks_left, _TICKS)
-                return await super().read_from_socket()
-
-        self.connection = address.connection(Parser)
-
-    async def exchange(self, request: bytes) -> Any:
-        connection = self.connection
-        if connection.is_connected:
-            try:
-                await connection.can_read()
-            except FAILURES:
-                # The server hung up while this was idle. Nothing has been sent, so connecting again repeats nothing.
-                await connection.disconnect(nowait=True)
-        await connection.send_packed_command((request,), check_health=False)
-        return await connection.read_response()
-
-    def expire(self) -> None:
-        if not self.deadline.expired():
-            self.deadline.reschedule(0)
 
 
 class Pool:
@@ -60,8 +22,8 @@ class Pool:
 
     def __init__(self, address: Address) -> None:
         self._address = address
-        self._idle: list[_Line] = []
-        self._busy: set[_Line] = set()
+        self._idle: list[Line] = []
+        self._busy: set[Line] = set()
         self._turns = asyncio.Semaphore(MAX_CONNECTIONS)
         self._timer: asyncio.TimerHandle | None = None
         self._outages = 0
@@ -84,13 +46,13 @@ class Pool:
             if outages != self._outages:
                 # Otherwise a long queue would sit out one timeout after another.
                 raise StoreUnavailable(f"{self._address} stopped answering.")
-            line = self._idle.pop() if self._idle else _Line(self._address)
-            line.ticks_left = _TICKS + len(request) // _BYTES_PER_TICK
+            while self._idle and not self._idle[-1].usable:
+                await self._idle.pop().close(wait=False)
+            line = self._idle.pop() if self._idle else Line(self._address.connection())
+            self._busy.add(line)
+            self._timer = self._timer or self._next_tick()
             try:
-                async with asyncio.timeout(None) as line.deadline:
-                    self._busy.add(line)
-                    self._timer = self._timer or self._next_tick()
-                    return await line.exchange(request)
+                return await line.exchange(request)
             except NoScriptError:
                 raise
             except FAILURES as error:
@@ -121,19 +83,12 @@ class Pool:
 
     async def _hang_up(self, *, wait: bool) -> None:
         lines, self._idle = self._idle, []
-        await asyncio.gather(*(hang_up(line.connection, wait=wait) for line in lines))
+        await asyncio.gather(*(line.close(wait=wait) for line in lines))
 
     def _next_tick(self) -> asyncio.TimerHandle:
-        return asyncio.get_running_loop().call_later(self._address.patience / _TICKS, self._tick)
+        return asyncio.get_running_loop().call_later(self._address.patience / TICKS, self._tick)
 
     def _tick(self) -> None:
         for line in self._busy:
-            line.ticks_left -= 1
-            if line.ticks_left < 0:
-                line.expire()
+            line.tick()
         self._timer = self._next_tick() if self._busy else None
-
-
-async def hang_up(connection: Connection, *, wait: bool) -> None:
-    with suppress(*FAILURES):
-        await connection.disconnect(nowait=not wait)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from fanin.stores.protocol import Listener
 from fanin.stores.redis.address import Address
 from fanin.stores.redis.failures import FAILURES, explain
-from fanin.stores.redis.pool import hang_up
+from fanin.stores.redis.line import hang_up
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 1.0
