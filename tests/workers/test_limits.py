@@ -247,3 +247,36 @@ async def test_runs_behind_a_full_limit_wait_in_the_store_and_urgent_ones_go_fir
     go.set()
     await completed([*runs, urgent])
     assert order[:2] == [0, "urgent"] and sorted(order[2:]) == list(range(1, 149))
+
+
+async def test_a_step_that_names_a_lower_bound_waits_until_few_enough_hold_the_limit(alone):
+    gauge, first_ends, rest_end, seen = Gauge(), asyncio.Event(), asyncio.Event(), []
+
+    async def hold(ctx):
+        with gauge.inside("db"):
+            await (rest_end if ctx.input else first_ends).wait()
+
+    async def strict():
+        seen.append(gauge.now["db"])
+
+    workflow = Workflow("bounds", [Step("wide", hold, limits=[Limit("db", concurrency=3)])])
+    narrow = Workflow("narrow", [Step("only", strict, limits=[Limit("db", concurrency=2)])])
+    engine = await alone.worker(workflow, narrow)
+    runs = await engine.start_many(workflow, range(3))
+    await until(lambda: gauge.now["db"] == 3)
+    runs.append(await engine.start(narrow))
+    await reason_with("held by", runs[-1], "only")
+    first_ends.set()
+    await completed(runs[:1])
+    rest_end.set()
+    assert (await completed(runs))[-1].steps["only"].attempts == 1
+    assert len(seen) == 1 and seen[0] < 2
+
+
+async def test_a_worker_that_passes_a_permit_on_spends_one_commit_on_each_step(alone):
+    async def work(ctx, item): ...
+
+    engine = await alone.worker(mapping(work, range(40), limits=[Limit("db", concurrency=1)]))
+    batches = batches_of(engine)
+    await engine.run("mapping")
+    assert len(batches) < 50

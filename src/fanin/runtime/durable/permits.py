@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from fanin.runtime.durable.notices import Notice
+from fanin.runtime.execution.attempt import HANDOVER
 from fanin.runtime.execution.gates import Gate, Gates, Permit
 from fanin.runtime.execution.needs import Needs, holder_name
 from fanin.stores.batch import Ask, Batch, Need, Reply
@@ -41,10 +42,13 @@ class Request(NamedTuple):
     host: Host
     node: int
     needs: Needs
+    permit: Permit | None
+    """Set if the node has not waited for the answer."""
 
 
 class SharedGates(Gates):
-    """A node keeps its slot for the one commit that it takes to ask.
+    """A node keeps its slot for the one commit that it takes to ask. If that commit also frees the permits that it
+    needs, the answer is all but sure, so its start is stored at once.
 
     Nothing polls. A shut gate opens when a permit is freed here, when another worker says that it freed one, or, for
     a rate, when the store said that one would expire.
@@ -59,24 +63,33 @@ class SharedGates(Gates):
         """The gates of concurrency limits that are shut or asking."""
         self._requests: dict[str, Request] = {}
         self._freed: list[tuple[str, str]] = []
-        self._announce: dict[str, None] = {}
+        self._spare: dict[str, int] = {}
+        """For each concurrency limit that has had permits freed since the last batch, those not asked for again."""
         self._just_refused = False
 
-    def admit(self, host: Host, node: int, needs: Needs) -> None:
+    def admit(self, host: Host, node: int, needs: Needs) -> Permit | None:
         for need in needs:
             if gate := self.gates.get(need.key):
                 gate.need = need
                 if gate.room <= 0:
                     self._wait(gate, host, node)
-                    return
+                    return None
+        sure = node not in host.attempts and not host.facts.detail(node).crashes
         for need in needs:
+            if self._spare.get(need.key):
+                self._spare[need.key] -= 1
+            else:
+                sure = False
             gate = self.gates.get(need.key) or self.gates.setdefault(need.key, SharedGate(need))
             gate.asking += 1
             gate.stirred = False
             if not need.linger:
                 self._listening.add(gate)
-        self._dispatcher.free -= 1
-        self._requests[holder_name(host, node)] = Request(host, node, needs)
+        holder = holder_name(host, node)
+        permit = Permit(self, holder, needs) if sure else None
+        self._dispatcher.free -= not sure
+        self._requests[holder] = Request(host, node, needs, permit)
+        return permit
 
     def free(self, holder: str, needs: Needs) -> None:
         for need in needs:
@@ -84,7 +97,7 @@ class SharedGates(Gates):
             if gate := self.gates.get(need.key):
                 gate.held -= 1
                 if not need.linger:
-                    self._announce[need.key] = None
+                    self._spare[need.key] = self._spare.get(need.key, 0) + 1
                     self._take_turns(gate)
                 self._review(gate)
         self._worker.wake()
@@ -122,25 +135,20 @@ class SharedGates(Gates):
             self._worker.wake()
         if self._freed:
             batch.freed, self._freed = self._freed, []
-            notice.permits, self._announce = list(self._announce), {}
+            passed_on = Counter(need.key for _, _, needs, sure in self._requests.values() if sure for need in needs)
+            freed = Counter(key for _, key in batch.freed if key in self._spare)
+            notice.permits, self._spare = list(freed - passed_on), {}
 
     def receive(self, reply: Reply) -> None:
-        requests, self._requests = self._requests, {}
-        self._dispatcher.free += len(requests)
-        granted, full = set(reply.granted), set(reply.full)
-        grants: Counter[str] = Counter()
-        asked: dict[str, SharedGate] = {}
-        for holder, (host, node, needs) in requests.items():
-            asked |= {need.key: self.gates[need.key] for need in needs}
-            if holder in granted:
-                grants.update(need.key for need in needs)
+        requests, granted, full = self._end_requests(), set(reply.granted), set(reply.full)
+        asked = {need.key: self.gates[need.key] for request in requests.values() for need in request.needs}
+        grants = Counter(need.key for holder in requests if holder in granted for need in requests[holder].needs)
+        for holder, (host, node, needs, permit) in requests.items():
+            if holder not in granted:
+                self._refuse(requests[holder], next(asked[need.key] for need in needs if need.key in full))
+            elif permit is None:
                 host.permits.setdefault(node, []).append(Permit(self, holder, needs))
                 self._dispatcher.add_first(host, node)
-            elif host.wants(node):
-                self._wait(next(asked[need.key] for need in needs if need.key in full), host, node)
-                host.proceed()
-            else:
-                host.dismiss(node)
         self._just_refused = bool(full)
         for key, gate in asked.items():
             gate.asking, gate.held, gate.doubtful = 0, gate.held + grants[key], key in full
@@ -155,10 +163,29 @@ class SharedGates(Gates):
 
     def close(self) -> None:
         """Give up all that was asked for. Permits go with the worker's place in the store."""
-        self._dispatcher.free += len(self._requests)
+        self._end_requests()
         for gate in self.gates.values():
             gate.stop_timer()
-        self.gates, self._open, self._listening, self._requests = {}, {}, set(), {}
+        self.gates, self._open, self._listening = {}, {}, set()
+
+    def _end_requests(self) -> dict[str, Request]:
+        requests, self._requests = self._requests, {}
+        self._dispatcher.free += sum(request.permit is None for request in requests.values())
+        return requests
+
+    def _refuse(self, request: Request, gate: SharedGate) -> None:
+        host, node, needs, permit = request
+        if permit is None and host.wants(node):
+            self._wait(gate, host, node)
+            host.proceed()
+        elif permit is None:
+            host.dismiss(node)
+        elif permit.revoke():
+            # More held the limit than it now allows, as after a deploy that lowered it. The handler was not called.
+            host.attempts[node].stop(HANDOVER)
+        else:
+            for need in needs:
+                self.gates[need.key].held += 1  # It has given back what it never had.
 
     def _take_turns(self, gate: SharedGate) -> None:
         """A worker that asks in the commit that frees would always win, so now and then it lets the others ask."""

@@ -31,6 +31,11 @@ class Permit:
             self._needs = tuple(need for need in self._needs if not need.linger)
             self._gates.free(self._holder, rates)
 
+    def revoke(self) -> bool:
+        """It was never granted. Returns False if it has been released already."""
+        needs, self._needs = self._needs, ()
+        return bool(needs)
+
     def release(self) -> None:
         needs, self._needs = self._needs, ()
         if needs:

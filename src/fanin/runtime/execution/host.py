@@ -66,9 +66,9 @@ class Host(View):
         return {}
 
     def binding(self, node: int) -> Binding:
-        facts = self.facts
+        facts, program = self.facts, self.program
         step = facts.step_of(node)
-        return self.program.undos[step] if facts.is_undo(node) else self.program.bindings[step]
+        return program.undos[step] if facts.plan.undoable and facts.is_undo(node) else program.bindings[step]
 
     def log_fields(self, node: int) -> dict[str, Any]:
         facts = self.facts
@@ -77,7 +77,7 @@ class Host(View):
 
     def hold_result(self, node: int, value: Any) -> Any:
         facts = self.facts
-        if node >= facts.plan.size and facts.is_undo(node):
+        if facts.plan.undoable and facts.is_undo(node):
             return None
         return self.program.values.hold_result(facts.step_of(node), value)
 

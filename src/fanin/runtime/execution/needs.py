@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from functools import lru_cache
+from os import urandom
 from typing import TYPE_CHECKING, Any
 
 from fanin.definition.durations import seconds
@@ -10,7 +11,7 @@ from fanin.definition.handlers import arguments_taken
 from fanin.definition.policies import Limit
 from fanin.runtime.context import Context
 from fanin.runtime.execution.scope import ReadOnlyScope
-from fanin.runtime.origin import digest, new_id
+from fanin.runtime.origin import digest
 from fanin.stores.batch import Need
 
 if TYPE_CHECKING:
@@ -45,7 +46,8 @@ def _needs(name: tuple[str, ...], concurrency: int | None, rate: int | None, per
 
 
 def holder_name(host: Host, node: int) -> str:
-    return json.dumps([host.origin.id, host.facts.label(node), new_id(0)[11:]])
+    run = host.origin.id
+    return f"{urandom(6).hex()} {len(run)} {run}{host.facts.label(node)}"
 
 
 def describe_limit(key: str) -> str:
@@ -54,5 +56,5 @@ def describe_limit(key: str) -> str:
 
 
 def describe_holder(holder: str) -> str:
-    run, label, _ = json.loads(holder)
-    return f'"{label}" of run {run}'
+    _, length, names = holder.split(" ", 2)
+    return f'"{names[int(length) :]}" of run {names[: int(length)]}'
