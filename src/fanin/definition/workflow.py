@@ -40,6 +40,9 @@ class MapDecorator(Protocol):
 class Workflow:
     """Steps and what they depend on. It is frozen once it has been validated."""
 
+    _stands_in = False
+    """Whether it is a test's copy, which an engine runs in place of any workflow that has its name."""
+
     def __init__(
         self,
         name: str,

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, overload
 from fanin.definition.durations import Duration
 from fanin.definition.names import name_of
 from fanin.definition.step import Step, StepRef
-from fanin.errors import Fatal, InvalidInput
+from fanin.errors import Fatal, InvalidInput, ResultUnavailable
 from fanin.runtime.failures import StepError
-from fanin.runtime.view import NotDone
 
 if TYPE_CHECKING:
     from fanin.definition.workflow import WorkflowRef
@@ -28,6 +27,10 @@ def middleware_problem(middleware: object) -> str | None:
     if isinstance(middleware, list | tuple) and all(map(callable, middleware)):
         return None
     return f"middleware must be a list of async functions of (ctx, call_next), not {middleware!r}"
+
+
+class NotDone(ResultUnavailable):
+    """The one case in which a default stands in for a result."""
 
 
 class Identity(NamedTuple):

@@ -28,7 +28,7 @@ class StepError:
 class _Stack(StackSummary):
     """Underlining a frame means parsing its source, and a failing step tends to fail in one place many times."""
 
-    def format_frame_summary(self, frame: FrameSummary, **options: Any) -> str:
+    def format_frame_summary(self, frame: FrameSummary, **options: Any) -> str:  # type: ignore[override]
         key = frame.filename, frame.name, frame.line, frame.lineno, frame.end_lineno, frame.colno, frame.end_colno
         if (text := _frames.get(key)) is None:
             if len(_frames) >= 1000:

@@ -13,11 +13,11 @@ from fanin.definition.graph import Graph
 from fanin.definition.step import Step, StepRef
 from fanin.errors import ResultUnavailable, RunFailed
 from fanin.runtime.clock import moment
-from fanin.runtime.context import NO_DEFAULT
+from fanin.runtime.context import NO_DEFAULT, NotDone
 from fanin.runtime.failures import StepError
 from fanin.runtime.reasons import Holders, run_reason
 from fanin.runtime.step_state import STATUSES, StepState, StepStatus, as_json
-from fanin.runtime.view import NotDone, View
+from fanin.runtime.view import View
 
 
 class RunStatus(StrEnum):

@@ -15,7 +15,7 @@ from fanin.core import status as core
 from fanin.runtime.clock import moment
 from fanin.runtime.failures import StepError, storable
 from fanin.runtime.reasons import step_reason
-from fanin.runtime.values.comparison import parts_of
+from fanin.runtime.values.comparison import MAX_NESTING, parts_of
 
 if TYPE_CHECKING:
     from fanin.runtime.state import RunState
@@ -34,8 +34,6 @@ class StepStatus(StrEnum):
 
 
 STATUSES = tuple(map(StepStatus, core.NAMES))
-_DEEPEST = 510
-"""A little more than any stored value is nested."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -237,7 +235,7 @@ def as_json(value: Any, within: tuple[int, ...] = ()) -> Any:
         return float(value) if math.isfinite(value) else str(value)
     if isinstance(value, datetime):
         return value.isoformat()
-    if len(within) > _DEEPEST or id(value) in within:
+    if len(within) > MAX_NESTING or id(value) in within:
         return "..."
     within = (*within, id(value))
     if isinstance(value, list | tuple | set | frozenset):

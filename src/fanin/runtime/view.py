@@ -7,13 +7,9 @@ from typing import Any
 from fanin.core.facts import Facts
 from fanin.core.payload import NOBODY, Writers
 from fanin.core.status import DONE, NAMES, UNDONE
-from fanin.errors import ResultUnavailable
+from fanin.runtime.context import NotDone
 from fanin.runtime.origin import Origin
 from fanin.runtime.program import Program
-
-
-class NotDone(ResultUnavailable):
-    """The one case in which a default stands in for a result."""
 
 
 class View:

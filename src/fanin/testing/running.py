@@ -97,6 +97,7 @@ async def _run(
         twin.validate()
         # Skipping a month must not start thirty nightly runs, nor the run's end a chain that would be cut short.
         twin.schedule, twin.chains, twin._plan = None, {}, None
+        twin._stands_in = True
     queues = {DEFAULT_QUEUE, *(step.queue for twin in copies for step in twin.steps if step.queue)}
     async with Engine("memory://", workflows=copies, queues=sorted(queues), drain=0, **engine_options) as engine:
         id = new_id(loop.wall_time())

@@ -82,8 +82,9 @@ class Helper:
 
 _idle: deque[Helper] = deque()
 _all: set[Helper] = set()
-os.register_at_fork(after_in_child=_idle.clear)
-os.register_at_fork(after_in_child=_all.clear)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+    os.register_at_fork(after_in_child=_all.clear)
 
 
 @atexit.register

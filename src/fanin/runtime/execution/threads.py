@@ -10,8 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 from inspect import iscoroutine
-from queue import Empty, SimpleQueue
-from threading import Thread
+from threading import Lock, Thread
 from typing import TYPE_CHECKING, Any
 
 from fanin.runtime.clock import future_of_real_work
@@ -25,33 +24,64 @@ _IDLE_SECONDS = 30
 
 
 class Pool:
+    """While a job waits, exactly one thread is on its way to the queue, and it summons the next before it works.
+
+    So no job waits for another to end, and yet quick jobs are all done by one thread with no switch in between.
+    """
+
     def __init__(self) -> None:
         self.reset()
-        os.register_at_fork(after_in_child=self.reset)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self.reset)
 
     def reset(self) -> None:
-        self._jobs: SimpleQueue[Callable[[Callable[[], None]], None]] = SimpleQueue()
-        self._idle: deque[None] = deque()
-        """A token for each thread that no job has spoken for."""
+        self._jobs: deque[Callable[[], None]] = deque()
+        self._summoned = Lock()
+        self._sleepers: list[Lock] = []
 
-    def submit(self, job: Callable[[Callable[[], None]], None]) -> None:
-        """The job calls its argument before it reports, so that a follow-up job finds this thread free."""
+    def submit(self, job: Callable[[], None]) -> None:
+        self._jobs.append(job)
         try:
-            self._idle.pop()
-        except IndexError:
+            self._summon()
+        except RuntimeError:  # The system has no more threads to give.
+            with suppress(ValueError):
+                self._jobs.remove(job)
+                raise
+
+    def _summon(self) -> None:
+        if not self._summoned.acquire(False):
+            return None
+        with suppress(IndexError):
+            return self._sleepers.pop().release()
+        try:
             Thread(target=self._work, name="fanin-step", daemon=True).start()
-        self._jobs.put(job)
+        except RuntimeError:
+            self._summoned.release()
+            raise
 
     def _work(self) -> None:
+        bell = Lock()
+        bell.acquire()
         while True:
-            try:
-                self._jobs.get(timeout=_IDLE_SECONDS)(self._free)
-            except Empty:
-                with suppress(IndexError):
-                    return self._idle.pop()
+            self._summoned.release()
+            while self._do_next():
+                pass
+            self._sleepers.append(bell)
+            if not bell.acquire(timeout=_IDLE_SECONDS):
+                with suppress(ValueError):  # It has been summoned at this very moment.
+                    return self._sleepers.remove(bell)
+                bell.acquire()
 
-    def _free(self) -> None:
-        self._idle.append(None)
+    def _do_next(self) -> bool:
+        try:
+            job = self._jobs.popleft()
+        except IndexError:
+            return False
+        if self._jobs and not self._summoned.locked():
+            with suppress(RuntimeError):
+                self._summon()
+        job()
+        return True
 
 
 _POOL = Pool()
@@ -74,12 +104,11 @@ async def _run(attempt: Attempt, function: Callable[[], Any]) -> Any:
     variables = copy_context()
     outcome: list[Any] = []
 
-    def job(free: Callable[[], None]) -> None:
+    def job() -> None:
         try:
             outcome.extend((None if attempt.stop_cause else variables.run(function), None))
         except BaseException as error:
             outcome.extend((None, error))
-        free()
         dispatcher.from_any_thread(report)
 
     def report() -> None:
