@@ -3,7 +3,7 @@
 import json
 import sys
 
-from fanin.cli.app import COMMANDS
+from fanin.cli.overview import COMMANDS
 from tests.cli.shell import FANIN
 
 ROUTED = """
@@ -57,7 +57,7 @@ def test_help_lists_every_command_without_importing_the_engine(sh):
     done = sh.bash(f"{sys.executable} -X importtime -m fanin --help")
     assert all(f" {name} " in done.stdout for group in COMMANDS.values() for name in group)
     assert "fanin.cli.app" in done.stderr
-    assert not any(module in done.stderr for module in ("asyncio", "fanin.runtime", "msgspec"))
+    assert not any(module in done.stderr for module in ("asyncio", "cyclopts", "fanin.runtime", "msgspec"))
 
 
 def test_every_command_has_help(sh):
@@ -71,4 +71,6 @@ def test_bad_usage_is_refused(sh):
     assert "--colour" in sh.refusal("list", "--colour")
     assert "--older-than" in sh.refusal("prune")
     assert "duration" in sh.refusal("prune", "--older-than", "a while")
+    assert "unit" in sh.refusal("prune", "--older-than", "30")
+    assert "would be gone" in sh.refusal("start", "flow.py", "--store", "memory://")
     assert "--no-store" in sh.refusal("run", "flow.py", "--no-store", "--id", "a")

@@ -74,6 +74,11 @@ def test_a_bad_file_gets_one_message_and_no_store(sh, source, expected):
     assert not (sh.folder / "fanin.db").exists()
 
 
+def test_faults_in_a_files_other_workflows_do_not_stop_a_run(sh):
+    sh.write("flows.py", f'{ONE}\nempty = Workflow("empty")\nfar = Workflow("far", flow.steps, on_success="gone")')
+    sh.fanin("run", "flows.py:flow")
+
+
 def test_what_is_not_there_is_named(sh):
     assert '"gone.py" does not exist' in sh.refusal("run", "gone.py")
     assert 'no file or module "gone"' in sh.refusal("check", "gone")
@@ -93,7 +98,7 @@ def test_input_reads_alike_from_text_a_file_and_stdin(sh):
     ("argument", "expected"),
     [
         ("{n: 1}", "not valid JSON"),
-        ("@gone.json", "cannot be read"),
+        ("@~no-such-user/gone.json", "cannot be read"),
         ('{"n": NaN}', "NaN"),
         ('{"n": "one"}', "$.n"),
         pytest.param("[" * 50_000 + "]" * 50_000, "The input", id="deep"),

@@ -102,12 +102,15 @@ def test_concurrency_bounds_the_steps_at_once(sh):
     assert sh.marks == ["in", "out"] * 3
 
 
-async def test_after_kill_9_the_same_id_repeats_no_stored_step(sh):
+async def test_after_kill_9_the_same_id_repeats_no_stored_step(sh, durable_url, namespace):
+    sh.env |= {"FANIN_STORE": durable_url, "FANIN_NAMESPACE": namespace}
     sh.write(
         "flow.py",
         GATED
         + """
     outer = Workflow("outer")
+    # Only the process that is killed has a short lease, which is all that the next one must wait out.
+    engine_options = {} if Path("second").exists() else {"lease": 3}
 
     @outer.step
     async def call(ctx):

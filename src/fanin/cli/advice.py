@@ -51,7 +51,7 @@ class Advice:
         return self._advise(f"No worker is running for {listed(unserved)}. Start one:", "worker", [file or "FILE.py"])
 
     def _advise(self, lead: str, command: str, arguments: list[str], *options: str) -> list[Line]:
-        if self.store.url.startswith("memory:"):
+        if self.store.is_private:
             return []
         flags = [*filter(None, options), *self._store_options()]
         values = list(map(_quoted, arguments))

@@ -5,6 +5,7 @@ import os
 import signal
 from collections.abc import Coroutine
 from contextlib import suppress
+from functools import cache
 from threading import Timer
 from typing import Any
 
@@ -26,6 +27,7 @@ async def first_of(*futures: asyncio.Future[Any]) -> None:
     await asyncio.wait(futures, return_when=asyncio.FIRST_COMPLETED)
 
 
+@cache
 def first_signal() -> asyncio.Future[int]:
     """Gives the number of the first SIGINT or SIGTERM. A second ends the process, even if a step blocks the loop."""
     loop = asyncio.get_running_loop()

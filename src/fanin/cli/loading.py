@@ -72,8 +72,11 @@ def workflows_in(targets: Sequence[Target], *, valid_siblings: bool = False) -> 
     """Those selected. With `valid_siblings`, also the others in their files that have no fault and a name apart."""
     chosen = list(dict.fromkeys(workflow for target in targets for workflow in target.workflows()))
     names = {workflow.name for workflow in chosen}
-    for other in (each for target in targets if valid_siblings for each in target.everything()):
-        if other.name not in names:
+    others = [each for target in targets if valid_siblings for each in target.everything()]
+    at_hand = {other.name for other in others}
+    for other in others:
+        # One that chains to a workflow elsewhere might be refused by the store, and the chosen ones with it.
+        if other.name not in names and all(to in at_hand for to in other.chains.values() if isinstance(to, str)):
             with suppress(DefinitionError), warnings.catch_warnings(action="ignore"):
                 other.validate()
                 names.add(other.name)
@@ -101,8 +104,10 @@ def names_a_file(argument: str) -> bool:
 def load(argument: str) -> Target:
     # The file and line of a workflow's warning would be one of this command's.
     warnings.formatwarning = lambda message, *_, **__: f"warning: {printable_lines(str(message))}\n"
+    if "://" in argument:
+        raise DefinitionError("A URL stands where a file or module should. A store's URL goes after --store.")
     place, name = _split(argument)
-    path = Path(place).expanduser()
+    path = Path(place)
     is_file = os.path.isfile(path)  # noqa: PTH113  Unlike the method on some versions, it never raises.
     if not is_file and (names_a_file(place) or not all(part.isidentifier() for part in place.split("."))):
         problem = "is a folder. Name a Python file in it" if path.is_dir() else "does not exist"

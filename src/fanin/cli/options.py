@@ -30,8 +30,16 @@ def _seconds(_: object, tokens: Sequence[Token]) -> float:
     return sum(float(number) * _UNITS[unit or "s"] for number, unit in _AMOUNT.findall(text))
 
 
+def _age(kind: object, tokens: Sequence[Token]) -> float:
+    """Whoever writes 30 here may well mean days, and would lose runs."""
+    if (seconds := _seconds(kind, tokens)) and not tokens[0].value.rstrip()[-1].isalpha():
+        raise ValueError("This deletes runs, so give the unit too, as in 30d, 12h or 90s.")
+    return seconds
+
+
 DURATION = Parameter(converter=_seconds, metavar="DURATION")
-JSON_VALUE = Parameter(allow_leading_hyphen=False, metavar="JSON|@FILE|-")
+AGE = Parameter(converter=_age, metavar="DURATION")
+JSON_VALUE = Parameter(metavar="JSON|@FILE|-")
 
 Json = Annotated[bool, Parameter(name="--json", help="Print only JSON on standard output.")]
 Input = Annotated[
@@ -60,6 +68,11 @@ class Store:
         # What looks like a mistyped URL must be refused as one, not become the name of a new file.
         is_url = re.search(r"^[\w+.-]{2,}:|://|:.*@|password=|^(redis|postgres|sqlite)\w*//", self.store)
         return self.store if is_url else f"sqlite:///{self.store}"
+
+    @property
+    def is_private(self) -> bool:
+        """Whether it ends with this process, and no other can reach it."""
+        return self.url.startswith("memory:")
 
     @property
     def is_given(self) -> bool:
@@ -102,7 +115,7 @@ def read_json(argument: str | None, what: str) -> Any:
             what, source = f"{what} on standard input", sys.stdin.buffer.read()
         elif argument.startswith("@"):
             what = f'{what} in "{argument[1:]}"'
-            source = Path(argument[1:]).expanduser().read_bytes()
+            source = Path(os.path.expanduser(argument[1:])).read_bytes()  # noqa: PTH111  The method can raise.
         else:
             hint = """ Write an object as '{"day": 5}', text as '"yes"' and a file as @PATH."""
         return json.loads(source, parse_constant=_refuse_constant)

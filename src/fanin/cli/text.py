@@ -1,5 +1,6 @@
 """Words and figures as a terminal should get them."""
 
+import re
 import reprlib
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -14,6 +15,11 @@ def printable(text: str) -> str:
 
 def printable_lines(text: str) -> str:
     return "\n".join(printable(line.removesuffix("\r").expandtabs(4)) for line in text.rstrip("\n").split("\n"))
+
+
+def without_passwords(message: str) -> str:
+    """A store's URL in the wrong place is quoted back as an unknown option, file or id."""
+    return re.sub(r"(://[^\s:]*:)\S*(@)|((?<=[?&])password=)[^\s&'\"]*", r"\1\3***\2", message)
 
 
 def shortened(text: str, most: int) -> str:

@@ -10,6 +10,7 @@ from fanin import InvalidInput, RunState, Workflow
 from fanin.cli import streams
 from fanin.cli.advice import Advice
 from fanin.cli.following import Follower
+from fanin.cli.lifetime import first_signal
 from fanin.cli.lines import remark
 from fanin.cli.loading import engine_options, load
 from fanin.cli.logs import show_logs
@@ -61,6 +62,7 @@ def run(
             local = workflow.start(value, concurrency=slots, middleware=options.get("middleware", ()))
             return await Follower(local, began, None, output, quiet=quiet).follow()
         async with store.own_engine(target, concurrency) as engine:
+            first_signal()  # From here on, Ctrl-C must cancel the run.
             started = await engine.start(workflow, value, id=id, priority=priority)
             follower = Follower(started, began, advice := Advice(store, file), output, quiet=quiet)
             status = await follower.follow()

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from fanin import InvalidInput
 from fanin.cli import streams
 from fanin.cli.advice import Advice
 from fanin.cli.lines import remark, say
@@ -36,6 +37,8 @@ def start(
     wait
         Watch the run to its end, and exit with its status. Ctrl-C leaves it running.
     """
+    if store.is_private:
+        raise InvalidInput("A run in memory:// would be gone as this command ends. Use `fanin run`, or another store.")
     value, name, file = read_json(input, "The input"), workflow, None
     output = streams.reserve_stdout() if json or not wait else None
     if names_a_file(workflow):

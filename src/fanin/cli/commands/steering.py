@@ -8,7 +8,7 @@ from fanin import RunStatus
 from fanin.cli import streams
 from fanin.cli.advice import Advice
 from fanin.cli.lines import remark, say
-from fanin.cli.options import DEFAULT, DURATION, JSON_VALUE, Json, Store, WorkflowFilter, read_json
+from fanin.cli.options import AGE, DEFAULT, JSON_VALUE, Json, Store, WorkflowFilter, read_json
 from fanin.cli.text import counted
 
 
@@ -67,7 +67,7 @@ async def signal(
 
 async def prune(
     *,
-    older_than: Annotated[float, DURATION],
+    older_than: Annotated[float, AGE],
     workflow: WorkflowFilter = None,
     status: Annotated[Literal["completed", "failed", "cancelled"] | None, Parameter(alias="-s")] = None,
     json: Json = False,

@@ -13,7 +13,7 @@ from fanin import Engine, FaninError, InvalidInput, Observer, RunState, RunStatu
 from fanin.cli import streams
 from fanin.cli.loading import engine_options, load, workflows_in
 from fanin.cli.logs import show_logs
-from fanin.cli.options import DEFAULT, DURATION, Concurrency, Files, Store
+from fanin.cli.options import AGE, DEFAULT, DURATION, Concurrency, Files, Store
 from fanin.cli.supervision import Lifeline, Supervisor
 from fanin.cli.text import listed, shortened, span
 
@@ -31,7 +31,7 @@ def worker(
     concurrency: Concurrency = None,
     lease: Annotated[float | None, DURATION] = None,
     drain: Annotated[float | None, DURATION] = None,
-    retention: Annotated[float | None, DURATION] = None,
+    retention: Annotated[float | None, AGE] = None,
     service: Annotated[str | None, Parameter(env_var="FANIN_SERVICE", metavar="NAME")] = None,
     metrics_port: Annotated[int | None, Parameter(metavar="N")] = None,
     metrics_host: Annotated[str, Parameter(metavar="ADDRESS")] = "127.0.0.1",
@@ -68,7 +68,7 @@ def worker(
         raise InvalidInput(f"--processes must be from 1 to {_MOST_PROCESSES:,}, not {processes}.")
     lifeline = Lifeline.inherited()
     if processes > 1 and not lifeline:
-        if store.url.startswith("memory:"):
+        if store.is_private:
             raise InvalidInput("Processes cannot share memory://. Use another store, or leave out --processes.")
         show_logs(for_worker=True, json=sys.stdout if json else None)
         return Supervisor(processes).run()
