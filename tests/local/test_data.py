@@ -1,5 +1,6 @@
 """Results, the payload and typed input."""
 
+import asyncio
 import threading
 from dataclasses import dataclass, field
 from datetime import date
@@ -36,6 +37,11 @@ async def test_values_pass_by_reference_and_may_be_anything():
     a = Step("a", lambda ctx: ctx.input)
     state = await run_steps(a, Step("b", lambda ctx: [ctx.result(a), ctx.result("a")]), input=lock)
     assert state.result(a) is lock and state.result("b") == [lock, lock]
+
+
+async def test_a_result_that_could_be_awaited_is_left_alone():
+    future = asyncio.get_running_loop().create_future()
+    assert (await run_steps(Step("a", lambda: future, timeout=30))).result("a") is future
 
 
 @pytest.mark.parametrize("other", ["grandparent", "stranger"])

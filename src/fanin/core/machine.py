@@ -135,7 +135,8 @@ class Machine(Facts):
         plan = self.plan
         if node >= plan.size or not self.smooth or plan.cleanup:
             self._ended(node, now)
-            self._advance(now)
+            if self.undecided or not self.unfinished:
+                self._advance(now)
             return
         unmet = self.unmet
         for step in plan.dependents[node]:

@@ -89,6 +89,6 @@ def _mermaid_text(text: str) -> str:
 
 
 def _dot_text(text: str) -> str:
-    """A name is also its node's id, so no two may come out alike."""
-    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+    """A name is also its node's id, so no two may come out alike. An id that starts with % would be hidden."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;").replace("%", "&#37;")
     return '"' + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in escaped) + '"'

@@ -148,7 +148,7 @@ def _bind(step: Step[Any], workflow: Workflow, default_retry: Retry | None = Non
     handler = step.handler
     arguments = 2 if isinstance(step, MapStep) else arguments_taken(handler) or 0
     timeout = workflow.step_timeout if step.timeout is None else step.timeout
-    direct = step.executor is None and arguments < 2 and is_async(handler)
+    direct = step.executor is None and is_async(handler)
     return Binding(
         step,
         handler,

@@ -74,10 +74,12 @@ class Attempt(WritingScope):
         host, binding = self.host, self.binding
         verdict = None
         try:
-            if binding.direct and not host.dispatcher.middleware:
-                result = await (binding.handler(Context(self)) if binding.arguments else binding.handler())
-            else:
+            if not binding.direct or host.dispatcher.middleware:
                 result = await call(self)
+            elif binding.arguments == 2:
+                result = await binding.handler(Context(self), host.item(self.node))
+            else:
+                result = await (binding.handler(Context(self)) if binding.arguments else binding.handler())
             if host.durable:
                 result = host.hold_result(self.node, result)
                 self.eventful |= result is not None and len(result) > LARGE_RESULT

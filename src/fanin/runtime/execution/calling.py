@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Sequence
 from functools import partial
-from inspect import isawaitable
+from inspect import iscoroutine
 from typing import TYPE_CHECKING, Any
 
 from fanin.definition.handlers import is_async
@@ -37,7 +37,7 @@ async def _execute(attempt: Attempt, context: Context) -> Any:
             handler(*arguments) if is_async(handler) else await run_in_thread(attempt, partial(handler, *arguments))
         )
         # A lambda around an async function is not async itself, but its coroutine belongs on this loop.
-        return await result if isawaitable(result) else result
+        return await result if iscoroutine(result) else result
     if executor == "thread":
         return await run_in_thread(attempt, partial(to_completion, handler, *arguments))
     if executor == "process":
