@@ -129,6 +129,13 @@ async def test_prune_takes_ended_runs_with_their_children_and_nothing_else(engin
                 await call()
 
 
+async def test_the_id_of_a_pruned_run_is_free_for_a_new_one(engine_on):
+    async with engine_on(workflows=[echo()]) as engine:
+        await engine.start("echo", "old", id="r")
+        await until(lambda: engine.prune(0))
+        assert (await engine.run("echo", "new", id="r")).result("echo") == "new"
+
+
 async def test_retention_deletes_only_where_it_is_set_and_only_ended_runs(worker):
     async def only_the_live_one():
         return await ids(engine) == ["live"]

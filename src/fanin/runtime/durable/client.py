@@ -67,7 +67,7 @@ class Client:
         """Store a run, which some worker will then run. The same `id` again gives the same run."""
         start = self._prepare(self._at_hand(workflow) or await self._target(workflow), input, id, priority, delay)
         await self._writer.create((start,))
-        return (await self._handles([start]))[0] if start.existed else Run(self, start.origin.id, just_started=True)
+        return (await self._handles([start]))[0] if start.existed else self._handle(start)
 
     async def start_many(
         self,
@@ -119,7 +119,7 @@ class Client:
             start.origin.trace = self._trace_for(None)
         for group in _groups(starts):
             await self._writer.create(group)
-        return [Run(self, start.origin.id, just_started=not start.existed) for start in starts]
+        return list(map(self._handle, starts))
 
     async def _settled(self) -> None:
         """Wait for changes that were asked for without `await`."""
@@ -158,6 +158,9 @@ class Client:
             origin.trace = self._trace_for(None)
         return Start(target, origin)
 
+    def _handle(self, start: Start) -> Run:
+        return Run(self, start.origin.id, None if start.existed else start.origin.created_at)
+
     async def _handles(self, starts: Sequence[Start]) -> list[Run]:
         """A start whose id was taken must be a repeat of the one that took it."""
         link = self._link
@@ -173,7 +176,7 @@ class Client:
                     raise RunConflict(
                         f'Run "{run}" was started with other input. Give the same input, or choose another id.'
                     )
-        return [Run(self, start.origin.id, just_started=not start.existed) for start in starts]
+        return list(map(self._handle, starts))
 
     async def _start_child(self, call: ChildCall, workflow: WorkflowRef, input: Any) -> None:
         start = self._prepare(self._at_hand(workflow) or await self._target(workflow), input, call.id, 0, None)

@@ -85,6 +85,8 @@ class Registry:
     def _is_new(self, workflow: Workflow) -> bool:
         if (known := self._catalog.current.get(workflow.name)) is None:
             return True
+        if known.workflow and known.workflow._stands_in:
+            return False
         if known.workflow is not workflow and (
             known.plan.shape != workflow._compiled().shape
             or (self._role and known.workflow and _code_of(known.workflow) != _code_of(workflow))

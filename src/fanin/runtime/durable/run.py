@@ -29,11 +29,12 @@ _MOST_LIMITS_SHOWN = 200
 
 
 class Run:
-    __slots__ = ("_client", "_just_started", "id")
+    __slots__ = ("_client", "_created_at", "id")
 
-    def __init__(self, client: Client, id: str, *, just_started: bool = False) -> None:
+    def __init__(self, client: Client, id: str, created_at: float | None = None) -> None:
         self._client = client
-        self._just_started = just_started
+        self._created_at = created_at
+        """Set while this is the handle that started the run, and it has not yet waited."""
         self.id = id
 
     def __repr__(self) -> str:
@@ -83,7 +84,7 @@ class Run:
 
         With `upgrade`, the run first moves to today's graph, and keeps the results of steps that are still there.
         """
-        self._just_started = False
+        self._created_at = None
         steps: Any = from_step if isinstance(from_step, list | tuple) else [] if from_step is None else [from_step]
         choose = steering.from_steps(self.id, steps)
         await steering.resume(self._client, self.id, choose, upgrade=upgrade, completed=bool(steps))
@@ -121,8 +122,8 @@ class Run:
                     await asyncio.wait_for(changed.wait(), None if client._link.private else pause)
 
     def _ending(self) -> Awaitable[Ending]:
-        just_started, self._just_started = self._just_started, False
-        return self._client._waiters.wait(self.id, just_started=just_started)
+        created_at, self._created_at = self._created_at, None
+        return self._client._waiters.wait(self.id, created_at=created_at)
 
     def _adopt(self) -> None:
         if (worker := self._client._worker) and worker.own_only:

@@ -49,8 +49,10 @@ class Schedule(Struct, omit_defaults=True):
 
 async def put_schedule(link: Link, name: str, schedule: Schedule | None, *, only_declared: bool = False) -> bool:
     """Store or remove one. An unchanged timetable keeps its next tick. Returns whether there was one before."""
+    existed = False
     while True:
         stored = (await link.call(link.store.entries, SCHEDULES, [name])).get(name)
+        existed |= stored is not None
         old = None if stored is None else msgpack.decode(stored, type=Schedule)
         if schedule:
             schedule.last_run = old.last_run if old else None
@@ -59,10 +61,10 @@ async def put_schedule(link: Link, name: str, schedule: Schedule | None, *, only
             else:
                 schedule.next_at = schedule.timetable.next_after(link.clock())
         if schedule == old or (only_declared and old and not old.declared):
-            return old is not None
+            return existed
         batch = Batch(link.clock(), guard=Entry(SCHEDULES, name, stored), puts=[entry(SCHEDULES, name, schedule)])
         if (await link.send(batch, Notice(catalog=True))).applied:
-            return old is not None
+            return existed
 
 
 class Ticker:

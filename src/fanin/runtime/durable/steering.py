@@ -78,9 +78,11 @@ async def cancel(client: Client, run: str) -> bool:
     written, delivered = await client._orders(order)
     if delivered:
         return True
-    # If it ended at that very time, the reply to an earlier try was lost.
-    if not (written or (order.write and (await client._read(run, len(stored.chunks))).row.ended_at == now)):
-        return False
+    if not written:
+        # It has ended, perhaps by an earlier try of this very call whose reply was lost.
+        ended = (await client._read(run, len(stored.chunks))).row
+        if ended.ended_at != now:
+            return ended.status == "cancelled" and state is None
     if state:
         client._observe_end(state)
     return True

@@ -40,8 +40,9 @@ class Waiters:
         self._swept_at = -inf
         link.hearers.append(self._hear)
 
-    async def wait(self, run: str, *, just_started: bool = False) -> Ending:
-        if just_started and (state := self._recent.pop(run, None)):
+    async def wait(self, run: str, *, created_at: float | None = None) -> Ending:
+        """`created_at` comes from the caller that started the run. An earlier run may have had the same id."""
+        if created_at and (state := self._recent.pop(run, None)) and state._view.origin.created_at == created_at:
             return state, None
         self._link.check_open()
         future = self._link.loop.create_future()
