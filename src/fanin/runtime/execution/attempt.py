@@ -114,6 +114,11 @@ class Attempt(WritingScope):
     def is_cancelled(self) -> bool:
         return self.stop_cause is not None
 
+    def may_be_retried(self) -> bool:
+        """For an attempt that has been stopped."""
+        retry = self.binding.retry
+        return self.stop_cause == TIMEOUT and retry is not None and self.number < retry.attempts
+
     async def run_child(self, workflow: WorkflowRef, input: Any, key: object) -> RunState:
         from fanin.runtime.execution.children import run_child
 

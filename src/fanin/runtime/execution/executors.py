@@ -97,6 +97,8 @@ class Snapshot:
 class Call:
     """An attempt as an executor gets it. Only an executor that sends it elsewhere pays for a snapshot."""
 
+    shipped = False
+
     def __init__(self, attempt: Attempt, context: Context, items: tuple[Any, ...]) -> None:
         self._attempt = attempt
         self._arguments = (context, *items) if attempt.binding.arguments else ()
@@ -112,19 +114,21 @@ class Call:
             return None, error, ()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        self.shipped = True
         handler = self._attempt.binding.handler
         snapshot = Snapshot(self._attempt) if self._arguments else None
         return partial, (_perform, Home(handler), findable(handler), snapshot, self._arguments[1:], self._nonce)
 
 
 async def run_on_executor(attempt: Attempt, executor: Executor, context: Context, items: tuple[Any, ...]) -> Any:
-    submitted = executor.submit(Call(attempt, context, items))
+    submitted = executor.submit(call := Call(attempt, context, items))
     awaited = future_of_real_work(asyncio.wrap_future(submitted))
     try:
         result, error, calls = await asyncio.shield(awaited)
     except asyncio.CancelledError:
         awaited.add_done_callback(lambda done: done.cancelled() or done.exception())
-        if not submitted.cancel():
+        # Dask calls a future cancelled while its function runs on, so a retry has to wait for the real end.
+        if (call.shipped and attempt.may_be_retried()) or not submitted.cancel():
             attempt.outlived_by, attempt.eventful = awaited, True
         raise
     await asyncio.sleep(0)  # A quick thread's result can overtake its log lines.
