@@ -54,9 +54,10 @@ async def test_a_map_whose_last_item_waits_for_a_retry_is_retrying(http, engine)
     assert "invert[1]" in holdup["reason"] and "ZeroDivisionError" in holdup["reason"]
 
 
-async def test_a_crowd_of_approvals_does_not_hide_another_workflow(http, engine):
-    await engine.start_many("order", [{"cents": 1}] * 100)
+async def test_a_crowd_of_approvals_does_not_hide_another_workflow(http, engine, monkeypatch):
+    monkeypatch.setattr(overview, "RUNNING_SEARCHED", 80)
     await engine.start("retrying", id="retrying")
+    await engine.start_many("order", [{"cents": 1}] * 100)
     assert "retrying" in await holdups_once(http, ["retry", *["signal"] * 29])
 
 

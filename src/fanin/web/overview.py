@@ -15,7 +15,7 @@ from fanin.web.readings import REST, Readings
 SLOW_AFTER = 10.0
 _SLOW_FACTOR = 3
 _DURATIONS_FROM = 50
-_RUNNING_SEARCHED = 2000
+RUNNING_SEARCHED = 2000
 _RUNNING_READ = 30
 _FAILED_SHOWN = 10
 _FAILED_WITHIN = timedelta(days=1)
@@ -75,11 +75,13 @@ class Overview:
         return rows
 
     async def _find_attention(self) -> dict[str, Any]:
-        page = await self._engine.list_runs(status="running", limit=_RUNNING_SEARCHED)
+        busy = [info.name for info in await self._engine.workflows() if info.counts["running"]]
         # Runs take turns by workflow and by what holds them, so that a crowd of one sort hides no other.
         groups: dict[tuple[str, bool, bool], list[RunSummary]] = defaultdict(list)
-        for run in reversed(page.items):
-            groups[run.workflow, run.worker is None, run.wake_at is None].append(run)
+        for name in busy:
+            share = max(1, RUNNING_SEARCHED // len(busy))
+            for run in reversed((await self._engine.list_runs(workflow=name, status="running", limit=share)).items):
+                groups[name, run.worker is None, run.wake_at is None].append(run)
         chosen = islice(filter(None, chain.from_iterable(zip_longest(*groups.values()))), _RUNNING_READ)
         running = [row for row in await self.explained(chosen) if row["holdup"]]
         running.sort(key=lambda row: (URGENCY.index(row["holdup"]["kind"]), row["holdup"]["since"]))

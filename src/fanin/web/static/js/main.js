@@ -45,7 +45,12 @@ function refused(problem) {
 }
 
 function signIn() {
-  const token = h("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*" });
+  const token = h("input", {
+    type: "password",
+    autocomplete: "current-password",
+    required: true,
+    pattern: "\\s*[!-~]+\\s*",
+  });
   function onsubmit(event) {
     event.preventDefault();
     setToken(token.value.trim());
