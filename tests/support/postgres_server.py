@@ -59,7 +59,7 @@ class PostgresServer:
         return self.start()
 
     def __exit__(self, *_):
-        self.stop()
+        self.stop(signal.SIGQUIT)  # A clean shutdown would first flush files that are about to be deleted.
         self._home.cleanup()
 
     def start(self):
@@ -79,11 +79,11 @@ class PostgresServer:
             time.sleep(0.02)
         return self
 
-    def stop(self):
+    def stop(self, how=signal.SIGINT):
         """Shut down cleanly, without waiting for clients."""
         if process := self._process:
             self._process = None
-            process.send_signal(signal.SIGINT)
+            process.send_signal(how)
             process.communicate()
 
     def kill(self):

@@ -40,6 +40,8 @@ class PostgresStore:
         self._subscriptions: list[asyncio.Task[None]] = []
         self._unanswered: set[str] = set()
         self._confirmed: dict[str | None, int | None] = {}
+        self._had_mail = False
+        """Then there may well be more, which would make the short way for appends a wasted trip."""
 
     async def open(self, *, create: bool = True) -> None:
         prepare = partial(schema.prepare, namespace=self._namespace, where=self._connections.where, create=create)
@@ -63,17 +65,24 @@ class PostgresStore:
     async def commit(self, batch: Batch) -> Reply:
         # A try that got no answer may still be on its way. Its repeat has to leave a receipt even if it changes
         # nothing, or the first could go on to claim runs that the worker never hears of.
-        arguments = wire.arguments(
-            batch, confirmed=self._confirmed.get(batch.worker), remember=batch.worker in self._unanswered
-        )
-        if batch.worker is not None:
-            self._unanswered.add(batch.worker)
+        worker = batch.worker
+        confirmed, repeat = self._confirmed.get(worker), worker in self._unanswered
+        if worker is not None:
+            self._unanswered.add(worker)
+        chunks = wire.only_appends(batch) if confirmed is not None and not self._had_mail else None
+        if chunks and await self._value("append_chunks", worker, batch.number, confirmed, batch.idle, chunks):
+            self._unanswered.discard(worker)
+            self._confirmed[worker] = batch.number
+            return Reply()
+        arguments = wire.arguments(batch, confirmed=confirmed, remember=repeat)
         [result] = await self._call("apply_batch", *arguments, keeps_names=True)
-        self._unanswered.discard(batch.worker)
-        self._confirmed[batch.worker], *_, taken, claimed, _, _, parts = result
+        self._unanswered.discard(worker)
+        self._confirmed[worker], *_, taken, claimed, _, _, parts = result
         if parts is None:
-            parts = await _follow_up(self._call("worker_parts", batch.worker, claimed, taken))
-        return wire.reply(result, parts)
+            parts = await _follow_up(self._call("worker_parts", worker, claimed, taken))
+        reply = wire.reply(result, parts)
+        self._had_mail = bool(reply.mail or reply.revoked)
+        return reply
 
     async def read(self, runs: Sequence[tuple[str, int]]) -> list[StoredRun | None]:
         ids, positions = [id for id, _ in runs], [position for _, position in runs]

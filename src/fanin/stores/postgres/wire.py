@@ -51,6 +51,14 @@ def arguments(batch: Batch, *, confirmed: int | None, remember: bool) -> tuple[A
     )
 
 
+def only_appends(batch: Batch) -> list[tuple[str, int, bytes]] | None:
+    """The batch's chunks, if it has nothing else."""
+    if batch != Batch(batch.now, batch.worker, batch.number, batch.idle, writes=batch.writes):
+        return None
+    chunks = [(w.run, w.position, w.chunk) for w in batch.writes if not (w.leave or w.mail_read or w.chunk is None)]
+    return chunks if len(chunks) == len(batch.writes) else None
+
+
 def _tuples(structs: list[Any]) -> list[tuple[Any, ...]] | None:
     return list(map(astuple, structs)) if structs else None
 

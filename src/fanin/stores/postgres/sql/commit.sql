@@ -167,6 +167,26 @@ BEGIN
     END IF;
 END $$;
 
+-- A short way for a batch that only appends, as each step of a chain does. If the batch is not simply the worker's
+-- next, or its reply would not be empty, this changes nothing and returns false.
+CREATE OR REPLACE FUNCTION append_chunks(_worker text, _number bigint, _confirmed bigint, _idle bigint, _chunks chunk[])
+RETURNS boolean LANGUAGE plpgsql :entry_point AS $$
+BEGIN
+    IF lock_worker(_worker) THEN
+        UPDATE receipts SET
+            number = _number, idle = _idle, applied = true, refused = NULL, existing = NULL, undelivered = NULL,
+            granted = NULL, permit_in = NULL, full_keys = NULL, taken = NULL, claimed = NULL
+        WHERE worker = _worker AND number >= _confirmed AND number < _number
+            AND NOT EXISTS (SELECT FROM mail WHERE owner = _worker)
+            AND NOT EXISTS (SELECT FROM offers WHERE taker = _worker AND revoked);
+    END IF;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    INSERT INTO chunks SELECT * FROM unnest(_chunks);
+    RETURN true;
+END $$;
+
 CREATE OR REPLACE FUNCTION add_worker(_worker text, _info bytea) RETURNS void LANGUAGE plpgsql :entry_point AS $$
 BEGIN
     PERFORM lock_worker(_worker);
