@@ -107,7 +107,9 @@ class Sagas:
             report.check(state.status != "running", f"{state.id} is stuck: {state.reason}")
             for name, step in state.steps.items():
                 for undoing, node in enumerate((step, step.undo)):
-                    most, found = len(node.history) if node else 0, len(calls[state.id, name, undoing])
+                    # Another worker may begin a step just as its owner cancels it, and then it has no history.
+                    most = len(node.history) + (node.status == "cancelled") if node else 0
+                    found = len(calls[state.id, name, undoing])
                     report.check(found <= (most if report.faulty else min(most, 1)), f"{name} of {state.id} ran again")
         receipts = sorted(state.input["order"] for state in states.values() if state.workflow == "receipt")
         report.check(receipts == list(range(len(self._due))), "not every order has exactly one receipt")

@@ -64,7 +64,7 @@ class Triggers:
 
     async def finish(self):
         ticks = len(self._ledger.find(step="ticked"))
-        await until(lambda: len(self._ledger.find(step="ticked")) > ticks + 1)
+        await until(lambda: len(self._ledger.find(step="ticked")) > ticks + 1 + len(self._orders) // 100)
         await self._client.unschedule("tick")
 
     async def audit(self, report: Report, states, woken):

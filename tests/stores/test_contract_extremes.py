@@ -126,3 +126,12 @@ async def test_a_batch_may_hold_very_many_of_everything_else(store, worker):
     assert (mail_data(reply), reply.revoked) == ([name.encode() for name in names], [])
     assert await worker.commit(writes=[leaving("r", ended(), mail_read=reply.mail[-1].id)]) == Reply()
     assert await store.holders(names) == {}
+
+
+async def test_a_very_large_family_is_pruned_whole(store, worker):
+    children = [f"child {n}" for n in range(MANY)]
+    await worker.own(*children, family="root")
+    await worker.commit(writes=[leaving(id, ended()) for id in children])
+    await worker.finish("root")
+    assert await store.prune(ended_before=9e9, workflow=None, status=None, limit=1) == MANY + 1
+    assert await store.counts() == {}

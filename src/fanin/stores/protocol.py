@@ -73,7 +73,7 @@ class Store(Protocol):
         """Delete up to `limit` matching ended runs that are not children, each with its whole family.
 
         A run is kept while any of its family is running, and never keeps others from being found. Returns how
-        many runs went, children included.
+        many runs went, children included. Thousands of children may go in several steps, before their root.
         """
 
     async def entries(self, space: str, keys: Sequence[str] | None = None) -> dict[str, bytes]:

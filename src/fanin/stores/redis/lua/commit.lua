@@ -3,7 +3,7 @@
 
 local MOST_WOKEN = 1000
 local NONE = {}
-local decisions, refused = {}, {}
+local decisions, refused, packed_rows = {}, {}, {}
 
 local function decide(field, value)
   local list = decisions[field] or {}
@@ -115,16 +115,22 @@ local function apply_asks(asks)
 end
 
 local function own(ids)
+  local inboxes = {}
   load(ids)
   for _, id in ipairs(ids) do
     local row = rows[id]
     if row and row[WAKE_AT] == NOW then
       lift(row)
       row[OWNER], row[WAKE_AT], row[NOTE] = worker, false, ''
-      place(row)
-      if call('EXISTS', prefix .. 'mail:' .. id) == 1 then add('SADD', mailed_key, id) end
+      packed_rows[id] = place(row)
+      inboxes[#inboxes + 1] = prefix .. 'mail:' .. id
       decide('claimed', id)
     end
+  end
+  -- Few runs have mail, and one call can say that none of these has.
+  if #inboxes == 0 or (#inboxes <= SLICE and call('EXISTS', unpack(inboxes)) == 0) then return end
+  for _, id in ipairs(ids) do
+    if packed_rows[id] and call('EXISTS', prefix .. 'mail:' .. id) == 1 then add('SADD', mailed_key, id) end
   end
 end
 
@@ -168,7 +174,7 @@ local function reply(outcome, decided)
     taken[i] = {pack({key, offer.run, offer.lane, offer.priority}), call('HGET', offer_data_key, key)}
   end
   for i, id in ipairs(decisions.claimed or NONE) do
-    claimed[i] = {pack(row_of(id)), call('LRANGE', prefix .. 'journal:' .. id, 0, -1)}
+    claimed[i] = {packed_rows[id] or pack(row_of(id)), call('LRANGE', prefix .. 'journal:' .. id, 0, -1)}
   end
   for i, id in ipairs(worker and call('SMEMBERS', mailed_key) or NONE) do
     mail[i] = {id, call('LRANGE', prefix .. 'mail:' .. id, 0, -1)}

@@ -40,7 +40,9 @@ local function place(row)
   elseif row[WAKE_AT] then
     add('ZADD', prefix .. 'parked', row[WAKE_AT], row[ID])
   end
-  add('HSET', runs_key, row[ID], pack(row))
+  local packed = pack(row)
+  add('HSET', runs_key, row[ID], packed)
+  return packed
 end
 
 local function make_ready(row)

@@ -1,5 +1,6 @@
 -- Leases and pruning. These run on a server that is out of memory too, so that nobody expires and room can be made.
 
+local MOST_CHILDREN = 5000
 local actions = {}
 local worker = request.worker
 local worker_key = worker and prefix .. 'worker:' .. worker
@@ -40,10 +41,10 @@ function actions.evict()
   return 1
 end
 
+-- A huge family would hold up the server for seconds, so it goes over several calls, with its root last.
 local function delete_family(root)
-  local ids = call('SMEMBERS', prefix .. 'family:' .. root)
-  if #ids > 0 then call('UNLINK', prefix .. 'family:' .. root) end
-  ids[#ids + 1] = root
+  local ids = call('SPOP', prefix .. 'family:' .. root, MOST_CHILDREN)
+  if #ids < MOST_CHILDREN then ids[#ids + 1] = root end
   load(ids)
   for _, id in ipairs(ids) do
     unindex(rows[id])
@@ -66,7 +67,8 @@ function actions.prune()
     else
       local ids = delete_family(root)
       for _, id in ipairs(ids) do workflows[rows[id][WORKFLOW]] = true end
-      families, deleted = families + 1, deleted + #ids
+      deleted = deleted + #ids
+      if ids[#ids] == root then families = families + 1 end
     end
   end
   save()
