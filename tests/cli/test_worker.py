@@ -42,6 +42,7 @@ async def busy(sh, processes, source=SLOW):
 async def test_sigterm_drains(sh, processes, send):
     process, pids = await busy(sh, processes)
     send(process.pid, signal.SIGTERM)
+    await until(lambda: process.log().count("is draining") == processes)
     await until(lambda: process.log().count("has stopped") == processes - 1)
     assert sh.json("show", "a")["active_steps"] == ["slow"]
     sh.touch("slow")

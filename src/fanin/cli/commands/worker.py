@@ -3,14 +3,17 @@
 import asyncio
 import logging
 import os
+import signal
 import sys
 from collections.abc import Coroutine, Sequence
+from types import FrameType
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from fanin import Engine, FaninError, InvalidInput, Observer, RunState, RunStatus
 from fanin.cli import streams
+from fanin.cli.lifetime import STOP_SIGNALS
 from fanin.cli.loading import engine_options, load, workflows_in
 from fanin.cli.logs import show_logs
 from fanin.cli.options import AGE, DEFAULT, DURATION, Concurrency, Files, Store
@@ -115,6 +118,7 @@ async def _serve(engine: Engine, lifeline: Lifeline | None) -> int:
     async with engine:
         serving = asyncio.create_task(engine.serve())
         await asyncio.sleep(0)  # It takes over the signals as it starts.
+        _announce_drain()
         if lifeline:
             lifeline.hold()
         mine = [each for each in await engine.workers() if each.pid == os.getpid()]
@@ -124,6 +128,21 @@ async def _serve(engine: Engine, lifeline: Lifeline | None) -> int:
         await serving
     log.info("Process %d has stopped.", os.getpid())
     return 0
+
+
+def _announce_drain() -> None:
+    """Else a person who presses Ctrl-C would see nothing happen for as long as the drain lasts."""
+    loop, stop = asyncio.get_running_loop(), signal.getsignal(signal.SIGTERM)
+    unsaid = ["Process %d is draining. A second signal hands its runs back at once."]
+
+    def on_signal(number: int, frame: FrameType | None) -> None:
+        assert callable(stop)
+        stop(number, frame)
+        if unsaid:
+            loop.call_soon_threadsafe(log.info, unsaid.pop(), os.getpid())
+
+    for number in STOP_SIGNALS:
+        signal.signal(number, on_signal)
 
 
 class _RunLog(Observer):
