@@ -143,8 +143,8 @@ def test_a_password_is_never_printed(sh, postgres_server):
 async def test_ui_serves_the_store(sh):
     sh.write("flows.py", FLOWS)
     sh.fanin("start", "flows.py:echo", "--id", "seen")
-    process = sh.spawn("ui", "--port", "0")
-    address = await until(lambda: re.search(r"http://127\S+", process.log()))
+    process = sh.spawn("ui", "--port", "0", "--json")
+    address = await until(lambda: re.search(r'(?<={"url": ")[^"]+', process.log()))
     with urlopen(f"{address[0]}api/runs") as response:
         assert b'"seen"' in response.read()
     process.terminate()

@@ -1,6 +1,6 @@
 """The dashboard and its JSON API. They need the `ui` extra, which is imported when one of these is called."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
@@ -43,12 +43,13 @@ def serve(
     port: int = 8080,
     token: str | None = None,
     allowed_hosts: Sequence[str] = (),
+    on_ready: Callable[[str], None] = lambda address: print(f"The dashboard is at {address}", flush=True),
 ) -> None:
-    """Print the dashboard's address and serve it until SIGINT or SIGTERM. Port 0 picks a free one."""
+    """Serve the dashboard until SIGINT or SIGTERM. `on_ready` gets its address. Port 0 picks a free one."""
     with _extra():
         from fanin.web.server import run
 
-    run(store, namespace, host, port, token, allowed_hosts)
+    run(store, namespace, host, port, token, allowed_hosts, on_ready)
 
 
 @contextmanager

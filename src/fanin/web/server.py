@@ -4,7 +4,7 @@ import asyncio
 import signal
 import socket
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import override
 
@@ -18,11 +18,11 @@ from fanin.web.readings import patiently
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, app: Dashboard, address: str) -> None:
+    def __init__(self, app: Dashboard, on_ready: Callable[[], None]) -> None:
         # With no log_config, the caller's logging is left as it is.
         super().__init__(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=1))
         self._app = app
-        self._address = address
+        self._on_ready = on_ready
 
     @override
     @contextmanager
@@ -37,7 +37,7 @@ class _Server(uvicorn.Server):
     @override
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        print(f"The dashboard is at {self._address}", flush=True)
+        self._on_ready()
 
     @override
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -45,7 +45,15 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def run(store: str, namespace: str, host: str, port: int, token: str | None, allowed_hosts: Sequence[str]) -> None:
+def run(
+    store: str,
+    namespace: str,
+    host: str,
+    port: int,
+    token: str | None,
+    allowed_hosts: Sequence[str],
+    on_ready: Callable[[str], None],
+) -> None:
     if type(port) is not int or not 0 <= port <= 65535:
         raise InvalidInput(f"port must be a whole number from 0 to 65535, not {port!r}.")
     if token is None and not is_loopback(host):
@@ -58,7 +66,7 @@ def run(store: str, namespace: str, host: str, port: int, token: str | None, all
     connection = Connection(store, namespace, create=False)
     with _listen(host, port) as listener, suppress(KeyboardInterrupt):
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
-        asyncio.run(_serve(_Server(Dashboard(connection, guard), address), connection, listener))
+        asyncio.run(_serve(_Server(Dashboard(connection, guard), lambda: on_ready(address)), connection, listener))
 
 
 async def _serve(server: _Server, connection: Connection, listener: socket.socket) -> None:
