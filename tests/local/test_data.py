@@ -208,3 +208,12 @@ async def test_wrong_input_is_refused_before_anything_starts(s, kind, given, nam
     with pytest.raises(InvalidInput, match=f'(?s)The input of workflow "w".*{named}'):
         await Workflow("w", [s.step("a"), s.step("tidy", always=True)], input=kind).run(given)
     assert s.started == []
+
+
+async def test_an_instance_with_a_wrong_field_is_refused(s):
+    with pytest.raises(InvalidInput, match="day"):
+        await Workflow("w", [s.step("a")], input=AsDataclass).run(AsDataclass(day=5))
+
+
+async def test_a_value_that_is_equal_but_not_the_same_is_a_write():
+    assert repr((await run_steps(writer("a", {"flags": [True]}), input={"flags": [1]})).payload) == "{'flags': [True]}"

@@ -4,6 +4,7 @@ import asyncio
 import multiprocessing
 import os
 import runpy
+import signal
 import subprocess
 import sys
 import threading
@@ -204,3 +205,27 @@ async def test_a_handler_in_a_file_loaded_by_path(tmp_path, monkeypatch, name):
             if name == "unregistered":
                 del sys.modules[name]
         assert (await flow.run()).result("second").size == size + 1
+
+
+INTERRUPTED = """
+import time
+from fanin import Step, Workflow
+
+def hang():
+    print("started", flush=True)
+    time.sleep(120)
+
+if __name__ == "__main__":
+    Workflow("w", [Step("a", hang, executor="process"), Step("tidy", lambda: print("tidied"), always=True)]).run_sync()
+"""
+
+
+def test_ctrl_c_stops_a_script_after_its_clean_up(tmp_path):
+    (script := tmp_path / "script.py").write_text(INTERRUPTED)
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job inherits SIGINT as ignored.
+    with subprocess.Popen([sys.executable, script], preexec_fn=heed, **options) as process:
+        assert process.stdout.readline() == "started\n"
+        process.send_signal(signal.SIGINT)
+        output, errors = process.communicate(timeout=60)
+    assert (output, errors.splitlines()[-1]) == ("tidied\n", "KeyboardInterrupt")

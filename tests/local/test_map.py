@@ -10,7 +10,10 @@ from tests.local.sketch import final, now, statuses
 
 
 def mapping(items, handler, *after, fail_fast=True, **options):
-    workflow = Workflow("w", [Step("source", lambda: items), *after], fail_fast=fail_fast, parallel=True)
+    async def source():
+        return items
+
+    workflow = Workflow("w", [Step("source", source), *after], fail_fast=fail_fast, parallel=True)
     workflow.map(over="source", name="each", **options)(handler)
     return workflow
 
@@ -26,7 +29,8 @@ async def nap(ctx, item):
 @virtual_time
 async def test_the_result_is_a_list_in_input_order(items):
     state = await mapping(items, nap, Step("all", lambda ctx: ctx.result("each"), depends_on=["each"])).run()
-    assert (state.result("each"), state.result("all"), round(now())) == ([3, 1, 2], [3, 1, 2], 3)
+    assert (state.result("each"), state.result("all")) == ([3, 1, 2], [3, 1, 2])
+    assert state.steps["each"].duration == 3
 
 
 @pytest.mark.parametrize(("items", "expected"), [([], []), ([1, 2], [(0, 2), (1, 4)])])
@@ -57,7 +61,7 @@ async def test_more_than_a_million_items_are_refused():
 @virtual_time
 async def test_concurrency_bounds_the_items(width, slots, end):
     await mapping([1] * 12, nap, concurrency=width).run(concurrency=slots)
-    assert round(now()) == end
+    assert now() == end
 
 
 @virtual_time

@@ -40,22 +40,7 @@ class Compiler:
         self.shape.chains = {option: name_of(target) for option, target in workflow.chains.items()}
 
     def compile(self) -> Plan:
-        number_of, required = self.index.get, self.shape.required
-        for number, step in enumerate(self.steps):
-            if not step.plain:
-                self._add_dependencies(number, step)
-                self._add_options(number, step)
-                continue
-            # Large graphs are made of steps that list a few others by name or object, each once.
-            found: list[Any] = [None]
-            if type(step.depends_on) is tuple:
-                found = [number_of(other if type(other) is str else _name(other)) for other in step.depends_on]
-            if None in found or number in found or (len(found) > 1 and len(set(found)) < len(found)):
-                self._add_dependencies(number, step)
-            else:
-                required.append(tuple(found))
-            if awaited_with(step.handler) is None and (problem := handler_problem("the handler", step.handler)):
-                self.problems.append(f'step "{step.name}": {problem}')
+        self._add_steps()
         plan = Plan(self.shape, self.index)
         self.problems += graph_problems(plan)
         if self.problems:
@@ -63,6 +48,30 @@ class Compiler:
         if self.workflow.parallel is None and self.shape.parallel:
             self._warn_of_loose_steps(plan)
         return plan
+
+    def _add_steps(self) -> None:
+        """Large graphs are made of plain steps that list a few others, often the same as the step before."""
+        number_of, required = self.index.get, self.shape.required
+        written: Any = None
+        found: Any = None
+        for number, step in enumerate(self.steps):
+            if not step.plain:
+                self._add_dependencies(number, step)
+                self._add_options(number, step)
+                continue
+            if step.depends_on != written:
+                written, found = step.depends_on, None
+                if type(written) is tuple:
+                    found = tuple([number_of(other if type(other) is str else _name(other)) for other in written])
+                    if None in found or (len(found) > 1 and len(set(found)) < len(found)):
+                        found = None
+            if found is None or number in found:
+                self._add_dependencies(number, step)
+            else:
+                required.append(found)
+            step.awaited_with = awaited_with(step.handler)
+            if step.awaited_with is None and (problem := handler_problem("the handler", step.handler)):
+                self.problems.append(f'step "{step.name}": {problem}')
 
     def _admit(self, step: object) -> None:
         if not isinstance(step, Step):

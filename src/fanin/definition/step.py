@@ -90,6 +90,8 @@ class Step[T]:
         listed = hasattr(depends_on, "__iter__") and not isinstance(depends_on, str)
         self.depends_on: Any = tuple(depends_on) if listed else depends_on
         self.frozen = False
+        self.awaited_with: int | None = None
+        """For a validated step with no options and a simple async handler: how many arguments that takes."""
         if options:
             self._set_options(options)
 
@@ -111,7 +113,7 @@ class Step[T]:
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), frozen=False)
+        vars(twin).update(vars(self), frozen=False, awaited_with=None)
         return twin
 
     def __getstate__(self) -> dict[str, Any]:

@@ -72,7 +72,7 @@ class LocalDriver(Driver):
         if self.caller is not None and self.caller.cancelling() > self._earlier_cancels:
             self.caller = None
             self.cancel()
-        if attempt := self.begin_attempt(node, now, slots):
+        if (attempt := self.begin_attempt(node, now, slots)) is not None:
             if self.watched:
                 self._announce()
             attempt.launch()

@@ -9,7 +9,7 @@ from msgspec import Struct
 from fanin.core.facts import Facts
 from fanin.core.status import DONE
 from fanin.definition.durations import seconds
-from fanin.definition.handlers import arguments_taken, awaited_with, is_async, return_type
+from fanin.definition.handlers import arguments_taken, is_async, return_type
 from fanin.definition.names import nearest
 from fanin.definition.plan import Plan
 from fanin.definition.policies import Retry
@@ -60,7 +60,7 @@ class Program:
             for number in plan.undoable
             if workflow and (step := steps[number]) and step.undo_step
         }
-        self.complete = None not in steps and len(self.undos) == len(plan.undoable)
+        self.complete = all(steps) and len(self.undos) == len(plan.undoable)
         special = [step for step in steps if step and not step.plain]
         self.has_limits = any(step.limits for step in special)
         self.queues = {step.queue or DEFAULT_QUEUE for step in special}
@@ -137,8 +137,8 @@ _KINDS: dict[type, str] = {MapStep: "map", SleepStep: "sleep", WaitStep: "wait"}
 def _bindings(steps: list[Step[Any] | None], workflow: Workflow) -> list[Binding | None]:
     timeout, retry = None if workflow.step_timeout is None else seconds(workflow.step_timeout), workflow.step_retry
     return [
-        Binding(step, step.handler, count, True, timeout, retry)
-        if step and step.plain and (count := awaited_with(step.handler)) is not None
+        Binding(step, step.handler, step.awaited_with, True, timeout, retry)
+        if step is not None and step.awaited_with is not None
         else (_bind(step, workflow) if step else None)
         for step in steps
     ]
