@@ -45,7 +45,7 @@ async def test_a_workflow_that_is_dropped_loses_them_and_a_rollback_restores_the
 
 
 async def test_in_a_rolling_deploy_they_last_until_the_old_worker_has_left(worker):
-    new = worker(workflows=[kept()], lease=1)
+    new = worker(workflows=[kept()])
     async with worker(workflows=[kept(), dropped()]):
         await new.__aenter__()
         during = await triggers(new)

@@ -114,8 +114,9 @@ def test_a_url_with_no_password_is_shown_as_it_is(url):
     assert redact(url) == url
 
 
-@pytest.mark.parametrize("kind", [RedisServer, PostgresServer])
-async def test_a_wrong_password_fails_at_once_and_is_never_shown(kind, tmp_path_factory, caplog, redis_server):
+@pytest.mark.parametrize(("kind", "installed"), [(RedisServer, "redis_server"), (PostgresServer, "postgres_server")])
+async def test_a_wrong_password_fails_at_once_and_is_never_shown(kind, installed, request, tmp_path_factory, caplog):
+    request.getfixturevalue(installed)
     with kind(tmp_path_factory.mktemp("guarded"), password="right") as server:
         url = server.url.replace("right", quote("hunter2/@", safe=""))
         with pytest.raises(StoreError, match=r"(?i)password") as caught:

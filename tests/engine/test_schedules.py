@@ -28,7 +28,7 @@ def ticks(timetable, start, **span):
 
 async def runs_reach(engine, count):
     async def enough():
-        return len(await ids(engine, status="completed")) >= count
+        return len(await ids(engine, status="completed", limit=count)) >= count
 
     await until(enough, timeout=30)
 

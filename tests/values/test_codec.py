@@ -123,6 +123,22 @@ class Wrapper:
     item: Item
 
 
+class Ratio(Enum):
+    HALF = 0.5
+    PAIR = (1, 2)
+
+
+@dataclass
+class Fussy:
+    parts: list
+
+    def __post_init__(self):
+        assert type(self.parts) is tuple, "no tuple"
+
+
+type Json = dict[str, Json] | list[Json] | int | str | None
+type Litter = Cat | list[Litter]
+type Several[T] = list[T]
 type Pets = list[Cat | Dog]
 UserId = NewType("UserId", int)
 NOON = datetime(2027, 1, 5, 12, tzinfo=UTC)
@@ -170,6 +186,12 @@ SURVIVORS = [
     (ITEM, Item | None),
     (ITEM, Item | Order),
     (Wrapper(ITEM), Wrapper),
+    ({"a": [1, None]}, Json),
+    (Box({"a": [1]}), Box[Json]),
+    ([Cat("Tom"), [[Cat("Tim")]]], Litter),
+    ([Cat("Tom"), Dog(())], Several[Cat | Dog]),
+    ([Ratio.HALF, Ratio.PAIR], list[Ratio]),
+    (Colour.RED, Literal[Colour.RED]),
 ]
 
 CHANGED = [
@@ -248,6 +270,7 @@ def test_a_secret_is_neither_masked_in_silence_nor_shown():
     [
         ("1", int, "Expected `int`, got `str`"),
         (None, Cat, "Expected `object`"),
+        (Fussy(()), Fussy, "no tuple"),
         (1, None, "Expected `null`"),
         ([Cat(1)], list[Cat], "$[0].name"),
         (0, Annotated[int, msgspec.Meta(gt=0)], ">= 1"),

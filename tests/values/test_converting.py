@@ -9,7 +9,7 @@ from typing import Protocol
 import pytest
 
 from fanin import Codec, InvalidInput
-from tests.values.test_codec import ITEM, Cat, Colour, Dog, Home, Item, Row, Size
+from tests.values.test_codec import ITEM, Cat, Colour, Dog, Home, Item, Litter, Row, Size
 
 convert = Codec().convert
 
@@ -39,6 +39,7 @@ class Live:
         ({"day": "2027-01-05", "size": 3}, Row, {"day": date(2027, 1, 5), "size": Size.BIG}),
         ({"colour": "red", "at": "2027-01-05T12:00:00Z"}, Item, ITEM),
         ({"pets": [{"tricks": []}, {"name": "Tom"}]}, Home, Home([Dog(()), Cat("Tom", Colour.RED)])),
+        ([[{"name": "Tom"}]], Litter, [[Cat("Tom")]]),
         ({"1": 2}, dict[int, int], {1: 2}),
     ],
 )

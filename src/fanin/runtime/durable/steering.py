@@ -98,10 +98,9 @@ async def signal(client: Client, run: str, step: StepRef, value: Any) -> None:
         raise InvalidInput(f'Run "{run}" of "{view.program.name}" takes no signal "{name}".{hint}')
     number = signals[name]
     letter = mail.Signal(name, await _held_signal(client, view.program, number, value), link.clock())
-    ended = RunConflict(f'Run "{run}" has ended, so it takes no signal. If it failed, resume it first.')
     second = RunConflict(f'Run "{run}" already has the signal "{name}", and only the first counts.')
     if stored.row.status != RUNNING:
-        raise ended
+        raise RunConflict(f'Run "{run}" has ended, so it takes no signal. If it failed, resume it first.')
     if number in facts.signals or _first_signal(replace(stored, chunks=[]), name, number):
         raise second
     late = facts.status[number] == WAITING and letter.sent_at > (facts.detail(number).wake_at or inf)

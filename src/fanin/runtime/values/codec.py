@@ -9,6 +9,7 @@ import msgspec
 from msgspec import msgpack
 
 from fanin.errors import EncodingError, InvalidInput
+from fanin.runtime.values.by_parts import Decode, decoder_by_parts, fields_of
 from fanin.runtime.values.comparison import (
     MAX_NESTING,
     Difference,
@@ -18,7 +19,6 @@ from fanin.runtime.values.comparison import (
     parts_of,
     step_into,
 )
-from fanin.runtime.values.unions import Decode, decoder_by_parts, fields_of
 
 type Converters = tuple[Callable[[Any], Any], Callable[[Any], Any]]
 
@@ -45,6 +45,8 @@ class Codec:
         self.pack = msgpack.Encoder(enc_hook=self._to_plain).encode
         """Encode with no check."""
         self._decoders: dict[Any, Decode] = {}
+        self._endless: list[Any] = []
+        """Annotations with an alias that names itself, which msgspec follows until its stack is full."""
 
     def decoder(self, annotation: Any) -> Decode:
         try:
@@ -70,8 +72,11 @@ class Codec:
             raise EncodingError(
                 f"{what} contains itself or is nested too deeply (over {MAX_NESTING} levels). Flatten it."
             ) from None
-        except (msgspec.DecodeError, TypeError, ValueError) as error:
-            raise misfit(f"{what} does not fit its annotation: {error}. Change one to fit the other.") from None
+        except EncodingError:
+            raise
+        except Exception as error:  # Restoring a value runs its class's own checks.
+            problem, remedy = str(error) or repr(error), f"Change one to fit the other, or {_ADD_THE_TYPE}"
+            raise misfit(f"{what} does not fit its annotation: {problem}. {remedy}.") from None
         if found:
             raise EncodingError(f"{what} would not come back the same: {_explained(found, annotation)}")
         return data
@@ -102,7 +107,9 @@ class Codec:
     def _new_decoder(self, annotation: Any) -> Decode:
         try:
             return msgpack.Decoder(annotation, dec_hook=self._from_plain).decode
-        except TypeError, NameError:
+        except (TypeError, NameError, RecursionError) as error:
+            if isinstance(error, RecursionError):
+                self._endless.append(annotation)
             return decoder_by_parts(self, annotation)
 
     def _check_fields(self, instance: Any, kind: Any) -> None:
@@ -118,11 +125,13 @@ class Codec:
     def _converted(self, value: Any, annotation: Any) -> Any:
         if type(value) is annotation:
             self._check_fields(value, annotation)
-        try:
-            return msgspec.convert(value, annotation, dec_hook=self._from_plain, str_keys=True)
-        except TypeError:
-            if type(value) is annotation:
-                return value
+        if annotation not in self._endless:
+            try:
+                return msgspec.convert(value, annotation, dec_hook=self._from_plain, str_keys=True)
+            except TypeError, RecursionError:
+                pass
+        if type(value) is annotation:
+            return value
         restored = self.decoder(annotation)(self.pack(value))
         found = first_difference(value, restored)
         # An instance must not turn into another member of a union that has the same fields.

@@ -1,14 +1,26 @@
-"""Decoding for annotations that msgspec refuses because of a union in them, such as `list[Cat | Dog]`.
+"""Decoding for annotations that msgspec refuses, such as `list[Cat | Dog]` or an alias that names itself.
 
-The annotation is taken apart down to the union, and each part goes back to the codec.
+The annotation is taken apart down to what is refused, and each part goes back to the codec.
 """
 
 import dataclasses
 from collections import abc
 from collections.abc import Callable
 from contextlib import suppress
+from enum import EnumType
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    TypeAliasType,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+    is_typeddict,
+)
 
 import msgspec
 from msgspec import Raw, Struct, ValidationError, msgpack
@@ -18,6 +30,7 @@ if TYPE_CHECKING:
 
 type Decode = Callable[[Any], Any]
 
+_PLAIN = (Union, Any, None, type(None), str, int, float, bool, bytes, list, dict, abc.Sequence, abc.Mapping)
 _decode_items = msgpack.Decoder(list[Raw]).decode
 _decode_fields = msgpack.Decoder(dict[str, Raw]).decode
 
@@ -25,8 +38,12 @@ _decode_fields = msgpack.Decoder(dict[str, Raw]).decode
 def decoder_by_parts(codec: Codec, annotation: Any) -> Decode:
     """What cannot be taken apart is read as plain data, which the codec's check then passes or explains."""
     kind, arguments = get_origin(annotation) or annotation, get_args(annotation)
-    if hasattr(annotation, "__value__"):
-        return lambda data: codec.decoder(annotation.__value__)(data)
+    if hasattr(kind, "__value__"):
+        if _names_only_plain_data(kind, set()):
+            return msgpack.decode
+        return lambda data: codec.decoder(kind.__value__[arguments] if arguments else kind.__value__)(data)
+    if kind is Literal or isinstance(kind, EnumType):
+        return partial(_choice, {codec.pack(choice): choice for choice in arguments or annotation})
     if kind is Annotated:
         return codec.decoder(arguments[0])
     if kind is Union:
@@ -47,6 +64,20 @@ def decoder_by_parts(codec: Codec, annotation: Any) -> Decode:
         if fields := fields_of(kind):
             return partial(_record, codec, kind, fields)
     return msgpack.decode
+
+
+def _names_only_plain_data(annotation: Any, seen: set[Any]) -> bool:
+    if isinstance(annotation, TypeAliasType):
+        return annotation in seen or _names_only_plain_data(annotation.__value__, seen | {annotation})
+    kind = get_origin(annotation) or annotation
+    return kind in _PLAIN and all(_names_only_plain_data(argument, seen) for argument in get_args(annotation))
+
+
+def _choice(choices: dict[bytes, Any], data: Any) -> Any:
+    try:
+        return choices[bytes(data)]
+    except KeyError:
+        raise ValidationError(f"Invalid value {msgpack.decode(data)!r:.80}") from None
 
 
 def _member(codec: Codec, members: list[Any], data: Any) -> Any:
