@@ -36,4 +36,4 @@ try:
 except ModuleNotFoundError as error:
     print(error)
 """
-    assert f"pip install 'fanin[{extra}]'" in output_of(code)
+    assert f"fanin[{extra}]. Add it with: pip install {missing.replace('_', '-')}" in output_of(code)

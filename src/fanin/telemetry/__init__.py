@@ -13,17 +13,21 @@ if TYPE_CHECKING:
 
 __all__ = ["LogFields", "Metrics", "Tracing"]
 
-# name: (module, the extra that installs its library)
-_HOMES = {"LogFields": ("logs", None), "Metrics": ("metrics", "prometheus"), "Tracing": ("tracing", "otel")}
+# name: (module, its extra, the package in that extra)
+_HOMES = {
+    "LogFields": ("logs", None, None),
+    "Metrics": ("metrics", "prometheus", "prometheus-client"),
+    "Tracing": ("tracing", "otel", "opentelemetry-api"),
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module 'fanin.telemetry' has no attribute {name!r}")
-        module, extra = _HOMES[name]
+        module, extra, package = _HOMES[name]
         try:
             return getattr(import_module(f"fanin.telemetry.{module}"), name)
         except ModuleNotFoundError as error:
-            message = f"{name} needs {error.name}. Run: pip install 'fanin[{extra}]'"
+            message = f"{name} needs the extra fanin[{extra}]. Add it with: pip install {package}"
             raise ModuleNotFoundError(message, name=error.name) from None
