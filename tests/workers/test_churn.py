@@ -1,4 +1,4 @@
-"""Everything at once, with cancels and with workers that come and go. The slow poll is off, so no wake-up may be lost."""
+"""Everything at once, with cancels and workers that come and go. With no slow poll, a lost wake-up is a hang."""
 
 import asyncio
 import os

@@ -280,3 +280,34 @@ async def test_a_worker_that_passes_a_permit_on_spends_one_commit_on_each_step(a
     batches = batches_of(engine)
     await engine.run("mapping")
     assert len(batches) < 50
+
+
+async def test_runs_behind_many_full_keys_wait_in_the_store_too(alone):
+    go = asyncio.Event()
+    limits = [Limit("tenant", concurrency=1, key=lambda ctx: ctx.input % 10)]
+    engine = await alone.worker(Workflow("tenants", [Step("only", go.wait, limits=limits)]), concurrency=20)
+    engine._worker.most_runs = 4
+    runs = await engine.start_many("tenants", range(100))
+    await reason_with('limit "tenant" for "9"', runs[-1], "only")
+    await until(lambda: engine.load.runs <= 20)
+    go.set()
+    await completed(runs)
+
+
+async def test_steps_from_a_queue_that_wait_for_a_limit_leave_their_worker_free_for_others(crew, monkeypatch):
+    monkeypatch.setattr("fanin.runtime.durable.guests._MOST_FROM_A_LANE", 10)
+    go = asyncio.Event()
+
+    async def work(ctx, item):
+        await go.wait()
+
+    limited = mapping(work, range(60), queue="gpu", limits=[Limit("db", concurrency=1)])
+    other = Workflow("other", [Step("only", lambda: None, queue="gpu")])
+    owner = await crew.worker(limited, other)
+    taker = await crew.worker(limited, other, queues=["gpu"], concurrency=3)
+    run = await owner.start(limited)
+    await until(lambda: len(taker._worker.guests.seated) >= 10)
+    await owner.run(other)
+    assert len(taker._worker.guests.seated) < 15
+    go.set()
+    await completed([run])

@@ -1,6 +1,7 @@
 """Steps that a worker runs for runs that it does not own."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 _UNSTARTED = Verdict(cut_short=True, spent=False)
 _KEPT_FOR = 5.0
 _MOST_KEPT = 64
+_MOST_FROM_A_LANE = 5000
+"""Steps that wait for a limit hold no slot, so nothing else bounds how many a worker takes."""
 _read_ticket = msgpack.Decoder(mail.Ticket).decode
 
 
@@ -115,8 +118,9 @@ class Guest(Resident):
 class Guests:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self.seated: dict[str, tuple[Guest, int]] = {}
-        """By token."""
+        self.seated: dict[str, tuple[Guest, int, str]] = {}
+        """Each token's run, node and lane."""
+        self._from_lane: Counter[str] = Counter()
         self.arriving: list[Offer] = []
         self._copies: dict[str, Guest] = {}
         self._loader: asyncio.Task[None] | None = None
@@ -135,20 +139,24 @@ class Guests:
 
     def settle(self, run: str, token: str, verdict: Verdict) -> None:
         outbox = self._worker.outbox
-        self.seated.pop(token, None)
+        if seat := self.seated.pop(token, None):
+            self._from_lane[seat[2]] -= 1
         outbox.messages.append(mail.message(run, mail.Ended(token, verdict)))
         outbox.settled.append(token)
         self._worker.wake()
 
+    def is_crowded(self, lane: str) -> bool:
+        return self._from_lane[lane] >= _MOST_FROM_A_LANE
+
     def hosts(self) -> set[Guest]:
-        return {guest for guest, _ in self.seated.values()}
+        return {guest for guest, _, _ in self.seated.values()}
 
     def return_unstarted(self) -> None:
         self._stop_loading()
         for offer in self.arriving:
             self.settle(offer.run, offer.key, _UNSTARTED)
         self.arriving = []
-        for guest, node in list(self.seated.values()):
+        for guest, node, _ in list(self.seated.values()):
             if node not in guest.attempts:
                 guest.report(node, _UNSTARTED, None)
 
@@ -182,7 +190,8 @@ class Guests:
         ticket = _read_ticket(offer.data)
         if guest and guest.knows_enough(ticket) and guest.can_run(node := ticket.node):
             guest.tokens[node] = offer.key
-            self.seated[offer.key] = guest, node
+            self.seated[offer.key] = guest, node, offer.lane
+            self._from_lane[offer.lane] += 1
             guest.enqueue(node)
             return
         # During a deploy, another worker on the queue may have the handler that this one lacks.

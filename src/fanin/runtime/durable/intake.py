@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from fanin.runtime.durable.worker import Worker
 
 _MOST_AT_ONCE = 1000
-_MOST_GUESTS = 10_000
+_MOST_LANES = 256
+"""Every claim names every side lane, and none is ever removed."""
 _FIRST_BITE = 4
 
 
@@ -77,13 +78,16 @@ class Intake:
         self._left_out.add(name)
         return name
 
-    def overflows(self, gate: Gate, run: OwnedRun) -> bool:
-        """Whether so many runs wait at this gate that this one should wait in the store."""
-        crowd = self._few_at(gate) + 2 * self._worker.dispatcher.slots
+    def overflow_lane(self, gate: Gate, run: OwnedRun) -> str | None:
+        """Where the run should wait in the store, if so many wait at this gate."""
+        worker, priority = self._worker, run.origin.priority
+        crowd = self._few_at(gate) + (2 * worker.dispatcher.slots if len(worker.runs) < 2 * worker.most_runs else 0)
         if len(gate.runs) <= crowd:
-            return False
-        priority = run.origin.priority
-        return len(gate.runs) > 2 * crowd or all(other.origin.priority >= priority for other in gate.runs)
+            return None
+        if len(gate.runs) <= 2 * crowd and any(other.origin.priority < priority for other in gate.runs):
+            return None
+        lane = SideLane(run.program.name, limit=gate.need.key)
+        return self.side_lane(lane) if len(self._overflow) < _MOST_LANES or lane.name in self._overflow else None
 
     def has_room_for(self, start: Start) -> bool:
         """Whether the worker should own a run from its first commit."""
@@ -121,8 +125,9 @@ class Intake:
             batch.take = Take(list(set(left_over)), len(left_over))
             worker.wake()
         elif room > 0 and self.offers_waiting and self._offer_lanes:
-            self.offers_waiting = False
-            batch.take = Take(self._offer_lanes, room)
+            lanes = [lane for lane in self._offer_lanes if not worker.guests.is_crowded(lane)]
+            self.offers_waiting = len(lanes) < len(self._offer_lanes)
+            batch.take = Take(lanes, room) if lanes else None
         if self._left_out and room > 0 and any(map(self._has_room, self._left_out)):
             self.backlog = True
         if not self.backlog:
@@ -213,11 +218,11 @@ class Intake:
     def _room(self) -> int:
         """Slots that are about to be used count as free if steps are quick, so that no commit goes half empty."""
         worker = self._worker
-        dispatcher, guests = worker.dispatcher, worker.guests
-        if dispatcher.alone or len(guests.seated) > _MOST_GUESTS:
+        dispatcher = worker.dispatcher
+        if dispatcher.alone:
             return 0
         soon_free = 0 if worker.spreading.slow else len(worker.starting)
-        return dispatcher.free + soon_free - len(dispatcher.queue) - len(guests.arriving)
+        return dispatcher.free + soon_free - len(dispatcher.queue) - len(worker.guests.arriving)
 
     def _ask_for_urgent_runs(self, batch: Batch) -> None:
         """A full worker still takes runs that would go before whatever it would start next."""

@@ -9,7 +9,7 @@ from fanin.core import records
 from fanin.core.status import DONE, PENDING
 from fanin.runtime.durable import mail
 from fanin.runtime.durable.journal import encode_chunk
-from fanin.runtime.durable.lanes import SideLane, offer_lane, run_lane
+from fanin.runtime.durable.lanes import offer_lane, run_lane
 from fanin.runtime.durable.notices import Notice
 from fanin.runtime.durable.owned import OwnedRun
 from fanin.runtime.durable.starts import Start
@@ -69,6 +69,7 @@ class Outbox:
                 leave = self._end(run, machine.outcome, batch.now, notice)
         elif not run.attempts and (leave := self._rest(run, batch.now)):
             self._worker.release(run)
+            del machine.oracle  # With no cycle left, a parked run is freed without the garbage collector.
             self._worker.intake.expect(leave.wake_at)
             notice.work = True
         position, chunk = run.position, self.chunk_of(run)
@@ -170,13 +171,14 @@ class Outbox:
         note = f"waiting for {describe_limit(gate.need.key)}"
         # A run in a side lane is not woken by a timer or by mail.
         deaf = len(gates) == 1 and wake_at is None and not run.facts.offers and not program.plan.shape.signals
-        if deaf and worker.intake.overflows(gate, run):
-            lane = worker.intake.side_lane(SideLane(program.name, limit=gate.need.key))
+        if deaf and (lane := worker.intake.overflow_lane(gate, run)):
             return Leave(RUNNING, lane, program.fingerprint, NOW, note=note)
         if len(worker.runs) <= 5 * worker.most_runs:
             return None
         # Too many keys have a few runs each for every one to have a lane. These look again, ever less often.
-        again = now + min(max((now - run.origin.created_at) / 4, 1.0), 60.0)
+        pause = min(max((now - run.origin.created_at) / 4, 1.0), 60.0)
+        expiry = min(gate.timer.when() - worker.link.loop.time() if gate.timer else 0.0 for gate in gates)
+        again = now + max(pause, expiry)
         return Leave(RUNNING, run_lane(program.name), program.fingerprint, min(again, wake_at or again), note=note)
 
 

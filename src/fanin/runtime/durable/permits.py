@@ -217,5 +217,6 @@ class SharedGates(Gates):
         idle = not (gate.queue or gate.held or gate.asking)
         if idle or not (gate.shut or gate.asking):
             self._listening.discard(gate)
-        if idle and not gate.timer:
+        if idle:
+            gate.stop_timer()
             del self.gates[gate.need.key]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from heapq import heappop
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from fanin.errors import FaninError
@@ -37,7 +38,8 @@ class Spreading:
         self.peers: list[WorkerRow] = []
         self.slow = True
         """Whether steps have lately kept their slots for a while."""
-        self._sampling = False
+        self._latest: Attempt | None = None
+        """While one attempt is being timed, the latest to have been launched and suspended."""
         self._looking: asyncio.Task[None] | None = None
         self._supply: dict[str, tuple[int, int]] = {}
         """For each lane, the idle slots of the peers that serve it, and all their slots."""
@@ -55,9 +57,10 @@ class Spreading:
         suspended = next((attempt for attempt in attempts if attempt.task), None)
         if suspended is None:
             self.slow = elapsed > _SLOW_LAUNCH * len(attempts)
-        elif not self._sampling:
-            self._sampling = True
+            return
+        if self._latest is None:
             self._worker.link.loop.call_later(_SLOW_STEP, self._sample, suspended)
+        self._latest = suspended
 
     def offer_surplus(self) -> None:
         worker = self._worker
@@ -87,15 +90,13 @@ class Spreading:
 
     def left_over(self) -> list[str]:
         """The lane of each offer that has waited too long. Such offers no longer count as on offer."""
-        lanes, before = [], self._worker.link.loop.time() - _PATIENCE
-        for token, (lane, offered_at) in list(self._untaken.items()) if self._is_overdue(before) else ():
-            if offered_at < before:
-                lanes.append(lane)
-                self.returned(token)
-        return lanes
-
-    def _is_overdue(self, before: float) -> bool:
-        return bool(self._untaken) and next(iter(self._untaken.values()))[1] < before
+        if not self._untaken:
+            return []
+        before = self._worker.link.loop.time() - _PATIENCE
+        overdue = list(takewhile(lambda item: item[1][1] < before, self._untaken.items()))
+        for token, _ in overdue:
+            self.returned(token)
+        return [lane for _, (lane, _) in overdue]
 
     def _demand(self, run: OwnedRun, node: int, lane: str, now: float) -> int:
         if lane not in self._supply:
@@ -119,7 +120,9 @@ class Spreading:
         worker.wake()
 
     def _sample(self, attempt: Attempt) -> None:
-        self._sampling = False
+        latest, self._latest = self._latest, None
         self.slow = attempt.host.attempts.get(attempt.node) is attempt
+        if latest and latest is not attempt and not self.slow:
+            self.launched([latest], 0.0)  # It may have filled the last slot for long.
         if self.slow and self.peers and self._worker.dispatcher.queue:
             self._worker.wake()
