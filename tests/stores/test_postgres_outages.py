@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import sys
+import time
 
 import asyncpg
 import pytest
@@ -90,6 +91,12 @@ async def test_a_silent_server_is_given_up(distant, proxy, monkeypatch):
     assert await distant.counts() == {}
 
 
+async def test_a_blocked_event_loop_is_not_blamed_on_the_server(store, monkeypatch):
+    monkeypatch.setattr(store_module, "_CALL_TIMEOUT", 1.0)
+    asyncio.get_running_loop().call_soon(time.sleep, 1.1)
+    assert await store.counts() == {}
+
+
 async def test_a_first_try_that_arrives_after_its_repeat_is_ignored(distant, proxy, store, client):
     worker = await Sender.join(distant, "w")
     await worker.commit()
@@ -139,7 +146,7 @@ async def test_a_listener_notices_a_silent_connection(distant, proxy, client, mo
     proxy.delay(3600)
     with monkeypatch.context() as patch:
         patch.setattr(subscription, "PING_SECONDS", 0.5)
-        await eventually(lambda: asyncio.sleep(0, any(end.outgoing for end in list(proxy._ends))))
+        await eventually(lambda: asyncio.sleep(0, proxy.requests_delayed))
     proxy.delay(0)
     assert await heard.get() is None
     await client.commit(notices=["again"])

@@ -46,7 +46,7 @@ class Proxy:
         self.port = self._listener.getsockname()[1]
         self._ends = set()
         self._refuse_until = 0.0
-        self.replies_dropped = 0
+        self.replies_dropped = self.requests_delayed = 0
         self._marker = None
         self._dooms = iter(())
         self._open = True
@@ -169,6 +169,7 @@ class Proxy:
             end.peer.doomed |= next(self._dooms, False)
         end.reading = bool(data)
         delay = self.request_delay if end.to_client else self.reply_delay
+        self.requests_delayed += end.to_client and delay > 0
         end.peer.outgoing.append((time.monotonic() + delay, data))
 
     def _send(self, end):

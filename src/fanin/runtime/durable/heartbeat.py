@@ -10,6 +10,7 @@ from time import monotonic
 from traceback import walk_stack
 from types import FrameType
 
+from fanin.definition.handlers import is_async
 from fanin.errors import StoreError
 from fanin.runtime.durable.link import Link, log
 from fanin.runtime.durable.peers import read_profile
@@ -145,8 +146,9 @@ class Heartbeat:
         if (top := sys._current_frames().get(self._watched_thread)) is None:
             return
         frame = next((frame for frame, _ in walk_stack(top) if frame.f_code is Attempt._run.__code__), None)
-        if frame:
-            attempt: Attempt = frame.f_locals["self"]
+        attempt: Attempt | None = frame.f_locals["self"] if frame else None
+        # Busy threads starve the loop too, and then the step that it is handing to one more is not to blame.
+        if attempt and attempt.binding.step.executor is None and is_async(attempt.binding.handler):
             fields = attempt.host.log_fields(attempt.node)
             if (step := (fields["workflow"], fields["step"])) not in self._named:
                 self._named.add(step)

@@ -1,7 +1,8 @@
 """A store object's connections: making them, lending them, giving up on them, and saying what went wrong."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -14,6 +15,7 @@ CONNECT_TIMEOUT = 4.0
 _MOST_CONNECTIONS = 3
 _MOST_PATIENCE = 16
 _TRIES = 5
+_TICKS = 10
 
 FAILURES = (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 _ROLLED_BACK = (asyncpg.DeadlockDetectedError, asyncpg.SerializationError)
@@ -28,6 +30,27 @@ _SESSION = """
     SELECT set_config(name, 'on', false) FROM pg_settings
     WHERE current_setting('synchronous_commit') = 'off' AND name = 'synchronous_commit' AND source <> 'client'
 """
+
+
+@asynccontextmanager
+async def _within(seconds: float) -> AsyncIterator[None]:
+    """A timeout counted in ticks of the event loop, so that a blocked or starved loop is not blamed on the server."""
+
+    timer: asyncio.TimerHandle
+
+    def tick(left: int) -> None:
+        nonlocal timer
+        if left:
+            timer = asyncio.get_running_loop().call_later(seconds / _TICKS, tick, left - 1)
+        else:
+            limit.reschedule(0)
+
+    async with asyncio.timeout(None) as limit:
+        tick(_TICKS)
+        try:
+            yield
+        finally:
+            timer.cancel()
 
 
 class Connections:
@@ -48,12 +71,11 @@ class Connections:
         Otherwise a request that is merely very large could never succeed.
         """
         patience = self._patience.get(name, 1)
-        limit = asyncio.timeout(timeout * patience)
         try:
-            async with limit, self._turns:
+            async with _within(timeout * patience), self._turns:
                 result = await self._try(work)
         except FAILURES as error:
-            if limit.expired():
+            if isinstance(error, TimeoutError):
                 self._patience[name] = min(patience * 2, _MOST_PATIENCE)
             failure = self.explain(error)
         else:
@@ -86,7 +108,7 @@ class Connections:
     async def connect(self) -> Connection:
         """A new connection, which lasts until `discard` or `close`."""
         self._check_open()
-        async with asyncio.timeout(CONNECT_TIMEOUT):
+        async with _within(CONNECT_TIMEOUT):
             connection = await self._dial()
             self._all.add(connection)
             try:
