@@ -68,7 +68,7 @@ async def test_events_reach_another_engine_while_the_run_goes_on(worker, client)
     assert story(seen) == [("approve", "waiting"), ("approve", "done"), (None, "completed")]
 
 
-async def test_events_do_not_repeat_the_past_after_an_upgrade(worker, client):
+async def test_events_neither_repeat_nor_miss_anything_across_an_upgrade(worker, client):
     def release(*last):
         flow = Workflow("flow", [script.step("a")])
         flow.wait_for("approve")
@@ -76,18 +76,22 @@ async def test_events_do_not_repeat_the_past_after_an_upgrade(worker, client):
             flow.step(script.handle, name=name)
         return flow
 
-    script = Script()
+    script = Script(stuck={"a"})
     async with client() as caller:
         async with worker(workflows=[release()]):
             run = await caller.start("flow")
+            events = run.events()
+            await reaches(run, "a", "running")
+            seen = [await anext(events)]
+        script.stuck.clear()
+        async with worker(workflows=[release()]):
             await reaches(run, "approve", "waiting")
-        events = run.events()
-        seen = [await anext(events) for _ in range(3)]
         async with worker(workflows=[release("z")]):
             await run.resume(upgrade=True)
             await run.signal("approve")
             seen += [transition async for transition in events]
-    assert story(seen[2:]) == [
+    assert story(seen) == [
+        *[("a", status) for status in ("running", "pending", "running", "done")],
         ("approve", "waiting"),
         ("approve", "done"),
         ("z", "running"),

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from fanin.core.facts import Facts
@@ -12,7 +13,7 @@ from fanin.definition.durations import Duration, seconds
 from fanin.definition.step import StepRef
 from fanin.runtime.clock import moment_text
 from fanin.runtime.durable import mail, steering
-from fanin.runtime.durable.journal import records_in, restore, starts_afresh
+from fanin.runtime.durable.journal import UnreadableRun, records_in, restore, starts_afresh
 from fanin.runtime.durable.link import Link
 from fanin.runtime.durable.peers import read_profile
 from fanin.runtime.durable.waiters import Ending
@@ -103,21 +104,28 @@ class Run:
             while True:
                 changed.clear()
                 stored = await client._read(self.id, position)
-                news = records_in(self.id, stored.chunks)
                 position += len(stored.chunks)
-                if view is None or starts_afresh(news):
-                    # An upgrade writes the run's past anew, which a watcher has been told already.
-                    told = 1 if view is None else _carried_over(self.id, stored.chunks)
+                chunks = [records_in(self.id, [chunk]) for chunk in stored.chunks]
+                origins = [index for index, chunk in enumerate(chunks) if starts_afresh(chunk)]
+                if view:
+                    for transition in transitions(self.id, view.facts, chain(*chunks[: min(origins, default=None)])):
+                        yield transition
+                if origins:
+                    # An upgrade writes the past anew, which a watcher has been told, and may end with a resume.
+                    first, *rest = chunks[origins[-1] :]
+                    told = len(first) - (first[-1][0] == RESUME) if view else 1
                     program = await client._catalog.program(stored.row)
                     facts = Facts(program.plan)
-                    view, news = View(facts, program, restore(self.id, facts, news[:told])), news[told:]
-                for transition in transitions(self.id, view.facts, news):
-                    yield transition
+                    view = View(facts, program, restore(self.id, facts, first[:told]))
+                    for transition in transitions(self.id, facts, chain(first[told:], *rest)):
+                        yield transition
+                if view is None:
+                    raise UnreadableRun(self.id, "it has no beginning")
                 if stored.row.status != RUNNING:
                     yield final_transition(RunState(view, stored.row.status, stored.row.ended_at))
                     return
                 # Workers announce only the end of a run, since a notice for every step would slow them all.
-                pause = 0.02 if news else min(pause * 1.5, 0.25)
+                pause = 0.02 if chunks else min(pause * 1.5, 0.25)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), None if client._link.private else pause)
 
@@ -155,9 +163,3 @@ class Run:
 
 def is_alive(worker: WorkerRow, link: Link) -> bool:
     return not worker.gone and (link.private or worker.silent_for < read_profile(worker.info).lease)
-
-
-def _carried_over(run: str, chunks: Sequence[bytes]) -> int:
-    """How many records the latest upgrade among these chunks copied. The resume that it may end with is new."""
-    copied = next(filter(starts_afresh, (records_in(run, [chunk]) for chunk in reversed(chunks))))
-    return len(copied) - (copied[-1][0] == RESUME)
