@@ -56,13 +56,14 @@ class Registry:
             await self._register([workflow for workflow in with_chained(workflows) if self._is_new(workflow)], late)
 
     async def reconcile(self, stored: dict[str, Registration], me: Profile) -> None:
-        """Retire the triggers that a deploy dropped, and restore this worker's own if it was taken for replaced."""
+        """Retire the triggers that a deploy dropped, and restore this worker's own if the store no longer has them."""
         if self._role is not True:
             return
         current, now = self._catalog.current, self._link.clock()
         async with self._lock:
-            retired = (current[name] for name in current.keys() & stored if not stored[name].deployment.workflows)
-            await self._register([program.workflow for program in retired if program.workflow], late=False)
+            if self._unclaimed(stored):
+                # A second look, since the first may have come just before a registration here.
+                await self._register(self._unclaimed(await self._catalog.refresh()), late=False)
             dropped = {
                 name
                 for name, registration in stored.items()
@@ -96,6 +97,11 @@ class Registry:
                 "Give each its own name, or define it once and pass what differs as its input."
             )
         return False
+
+    def _unclaimed(self, stored: dict[str, Registration]) -> list[Workflow]:
+        """This worker's workflows that a peer has retired, or that a volatile store has forgotten."""
+        claimed = {name for name, registration in stored.items() if registration.deployment.workflows}
+        return [mine.workflow for name, mine in self._catalog.current.items() if mine.workflow and name not in claimed]
 
     async def _peers(self) -> list[Profile]:
         rows = await self._link.call(self._link.store.workers)
