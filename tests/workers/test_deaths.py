@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.support.waiting import until
 from tests.workers.watching import completed, reason_with
 from tests.workers.workflows import release
@@ -44,6 +46,7 @@ async def test_when_an_owner_dies_a_step_on_another_worker_goes_on(fleet, crew):
     assert [entry.step for entry in fleet.ledger.find()] == ["work", "after"]
 
 
+@pytest.mark.parametrize("durable_url", ["sqlite"], indirect=True)  # It notices each death at once.
 async def test_the_crash_budget_holds_on_another_worker(fleet, crew):
     await fleet.start(1)
     run = await (await crew.client()).start("poison")

@@ -91,3 +91,16 @@ async def test_ended_runs_leave_nothing_behind(crew, monkeypatch):
         return [host for host in gc.get_objects() if getattr(type(host), "durable", False) is True]
 
     await until(nothing_is_left, timeout=20)
+
+
+async def test_a_run_whose_step_has_become_another_kind_waits_for_a_worker_with_the_old_code(crew):
+    old, new = Workflow("deploy", [Step("items", lambda: [1]), Step("work", nothing)]), Workflow("deploy")
+    new.map(over=new.step(name="items")(lambda: [1]), name="work")(lambda ctx, item: item)
+    run = await (await crew.client(old)).start(old)
+    engine = await crew.worker(new)
+    await reason_with("no worker has a handler", run, "items")
+    batches, began = batches_of(engine), time.monotonic()
+    await asyncio.sleep(0.2)
+    assert len(batches) <= 4 + time.monotonic() - began
+    await crew.worker(old)
+    assert (await completed([run]))[0].result("work") is None

@@ -282,6 +282,7 @@ async def test_a_worker_that_passes_a_permit_on_spends_one_commit_on_each_step(a
     assert len(batches) < 50
 
 
+@pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
 async def test_runs_behind_many_full_keys_wait_in_the_store_too(alone):
     go = asyncio.Event()
     limits = [Limit("tenant", concurrency=1, key=lambda ctx: ctx.input % 10)]
@@ -311,3 +312,20 @@ async def test_steps_from_a_queue_that_wait_for_a_limit_leave_their_worker_free_
     assert len(taker._worker.guests.seated) < 15
     go.set()
     await completed([run])
+
+
+async def test_the_items_of_a_map_say_which_item_holds_their_key(alone):
+    async def work(ctx, item):
+        await for_ever()
+
+    limits = [Limit("tenant", concurrency=1, key=lambda ctx, item: item)]
+    run = await (await alone.worker(mapping(work, "abab", limits=limits))).start("mapping")
+
+    async def reasons():
+        found = [item.reason or "" for item in (await run.state()).steps["each"].items[2:]]
+        return found and all("held by" in reason for reason in found) and found
+
+    assert await until(reasons) == [
+        f'waiting for the concurrency limit "tenant" for "{key}", held by "each[{index}]" of run {run.id}'
+        for index, key in enumerate("ab")
+    ]

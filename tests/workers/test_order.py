@@ -84,3 +84,17 @@ async def test_a_new_worker_orders_steps_by_the_durations_that_the_store_has_see
     await (await crew.worker(workflow, concurrency=1)).run(workflow)
     took = {name: step.finished_at - step.started_at for name, step in seen.steps.items()}
     assert order == ["quick", "slow", *sorted(took, key=took.get, reverse=True)]
+
+
+async def test_a_steps_priority_goes_before_the_age_of_its_run(alone):
+    note, go = noting(order := []), asyncio.Event()
+    ranks = {"plain": 0, "urgent": 3, "low": -1}
+    workflows = [Workflow(name, [Step(name, note, priority=priority)]) for name, priority in ranks.items()]
+    engine = await alone.worker(*workflows, Workflow("hold", [Step("only", go.wait)]), concurrency=1)
+    await engine.start("hold")
+    await until(lambda: engine.load.busy)
+    runs = [await engine.start(name) for name in ("low", "plain", "urgent")]
+    await until(lambda: engine.load.runs == 4)
+    go.set()
+    await completed(runs)
+    assert order == ["urgent", "plain", "low"]

@@ -16,11 +16,13 @@ class SideLane(Struct, frozen=True, omit_defaults=True):
 
     workflow: str
     handlers: tuple[str, ...] = ()
+    fingerprint: str = ""
+    """Of the graph whose handlers are lacking."""
     limit: str = ""
 
     @property
     def name(self) -> str:
-        return f"side:{digest(self.workflow, self.handlers, self.limit)}"
+        return f"side:{digest(self.workflow, self.handlers, self.fingerprint, self.limit)}"
 
 
 def run_lane(workflow: str) -> str:

@@ -82,7 +82,7 @@ class Membership:
         if worker.client._writer.worker and not new:
             return
         self._served.update(new)
-        worker.intake.learn_lanes({})
+        worker.intake.lanes.learn({})
         await worker.durations.load(new)
         if worker.client._writer.worker:
             await link.call(link.store.describe, self.id, msgpack.encode(self.profile))
@@ -217,7 +217,7 @@ class Membership:
 
     async def _refresh(self) -> None:
         worker, client = self._worker, self._worker.client
-        if worker.intake.learn_lanes(await client._catalog.read(LANES, SideLane)):
+        if worker.intake.lanes.learn(await client._catalog.read(LANES, SideLane)):
             worker.look()
         await worker.durations.load(list(client._catalog.current))
         stored = await client._catalog.refresh()

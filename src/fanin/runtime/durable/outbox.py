@@ -171,7 +171,7 @@ class Outbox:
         note = f"waiting for {describe_limit(gate.need.key)}"
         # A run in a side lane is not woken by a timer or by mail.
         deaf = len(gates) == 1 and wake_at is None and not run.facts.offers and not program.plan.shape.signals
-        if deaf and (lane := worker.intake.overflow_lane(gate, run)):
+        if deaf and (lane := worker.intake.lanes.for_overflow(gate, run)):
             return Leave(RUNNING, lane, program.fingerprint, NOW, note=note)
         if len(worker.runs) <= 5 * worker.most_runs:
             return None

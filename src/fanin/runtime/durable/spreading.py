@@ -50,7 +50,7 @@ class Spreading:
     def meet(self, peers: list[WorkerRow]) -> None:
         changed = [peer.info for peer in peers] != [peer.info for peer in self.peers]
         self.peers, self._supply = peers, {}
-        if changed and self._worker.intake.learn_lanes({}):
+        if changed and self._worker.intake.lanes.learn({}):
             self._worker.look()
 
     def launched(self, attempts: Sequence[Attempt], elapsed: float) -> None:

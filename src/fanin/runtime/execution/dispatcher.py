@@ -4,16 +4,15 @@ import os
 import sys
 from asyncio import Semaphore, get_running_loop
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import cached_property, partial
 from heapq import heappop, heappush
-from threading import get_ident
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from fanin.runtime.clock import clock_of
 from fanin.runtime.context import Middleware
+from fanin.runtime.execution.doorway import doorway_of
 from fanin.runtime.execution.threads import MAX_THREADS
 
 if TYPE_CHECKING:
@@ -32,13 +31,12 @@ class Dispatcher:
         self.loop = get_running_loop()
         self.clock = clock_of(self.loop)
         self.middleware = middleware
-        self.paused = self._pumping = self._calls_scheduled = False
+        self.paused = self._pumping = False
         self.alone: Sequence[Entry] = ()
         """Nodes that must have the worker to themselves. Nothing else starts until they have."""
         self.bounded = slots is not None
         self.slots = self.free = slots or sys.maxsize
-        self._thread = get_ident()
-        self._calls: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
+        self.from_any_thread = doorway_of(self.loop).call
         # Order matters only when slots are short.
         self.queue: Any = [] if slots else deque()
 
@@ -88,23 +86,6 @@ class Dispatcher:
                     return
         finally:
             self._pumping = False
-
-    def from_any_thread(self, callback: Callable[..., object], *arguments: Any) -> None:
-        """Call this on the event loop. Calls that come close together share one wake-up."""
-        if get_ident() == self._thread:
-            callback(*arguments)
-            return
-        self._calls.append((callback, arguments))
-        if not self._calls_scheduled:
-            self._calls_scheduled = True
-            with suppress(RuntimeError):  # An abandoned thread has outlived the loop.
-                self.loop.call_soon_threadsafe(self._make_calls)
-
-    def _make_calls(self) -> None:
-        self._calls_scheduled = False
-        while self._calls:
-            callback, arguments = self._calls.popleft()
-            callback(*arguments)
 
     def _take_turn(self) -> None:
         self.paused = False
