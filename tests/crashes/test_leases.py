@@ -5,7 +5,8 @@ import os
 import pytest
 
 from fanin.stores.urls import store_for
-from tests.crashes.flows import let_go
+from tests.crashes.flows import WORKFLOWS, let_go
+from tests.crashes.mortal import engine_on
 from tests.support.waiting import until
 
 
@@ -33,6 +34,26 @@ async def test_two_workers_recover_one_orphan_and_its_old_owner_wakes_up(
     assert (await run.wait()).result("middle") == os.getpid()
     calls = [(entry.step, entry.pid) for entry in ledger.find()]
     assert calls == [("first", sleeper.pid), ("middle", sleeper.pid), ("middle", os.getpid()), ("last", os.getpid())]
+
+
+async def test_a_start_that_is_confirmed_after_the_lease_has_gone_calls_no_handler(
+    ledger, client, engine_here, durable_url, namespace, caplog
+):
+    async def answered_late(batch):
+        reply = await commit(batch)
+        if any(run.owned for run in batch.creates) or batch.writes:
+            await store.evict(batch.worker)
+            await engine_here()
+            await (await client.get("run")).wait()
+            await until(lambda: not late._worker.membership.lease.safe_until)
+        return reply
+
+    store = store_for(durable_url, namespace)
+    commit, store.commit = store.commit, answered_late
+    async with engine_on(store, durable_url, workflows=WORKFLOWS) as late:
+        await late.start("single", id="run")
+        await until(lambda: "lost its lease" in caplog.text)
+    assert len(ledger.find()) == 1
 
 
 async def test_a_handler_that_blocks_the_loop_is_named_and_keeps_the_lease(

@@ -131,3 +131,12 @@ async def test_a_redis_that_may_lose_runs_is_refused_with_the_remedy(redis_serve
             admin.execute_command(*remedy.split())
         async with Engine(server.url) as engine:
             assert len(await engine.workers()) == 1
+
+
+async def test_a_worker_registers_again_with_a_volatile_redis_that_comes_back_empty(redis_server, tmp_path, ledger):
+    with RedisServer(tmp_path, appendonly="no") as server:
+        url = f"{server.url}?volatile=true"
+        async with Engine(url, workflows=WORKFLOWS), Engine(url, worker=False) as client:
+            server.restart()
+            await until(client.workflows)
+            assert (await client.run("single")).status == "completed"

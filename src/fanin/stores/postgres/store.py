@@ -69,7 +69,7 @@ class PostgresStore:
         confirmed, repeat = self._confirmed.get(worker), worker in self._unanswered
         if worker is not None:
             self._unanswered.add(worker)
-        chunks = wire.only_appends(batch) if confirmed is not None and not self._had_mail else None
+        chunks = wire.only_appends(batch) if confirmed is not None and not (repeat or self._had_mail) else None
         if chunks and await self._value("append_chunks", worker, batch.number, confirmed, batch.idle, chunks):
             self._unanswered.discard(worker)
             self._confirmed[worker] = batch.number
