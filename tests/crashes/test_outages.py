@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from fanin import Engine, StoreError, StoreUnavailable
+from fanin.runtime.durable import membership
 from fanin.stores.sqlite import thread
 from tests.crashes.flows import WORKFLOWS, let_go
 from tests.support.fleet import Fleet
@@ -79,6 +80,21 @@ async def test_a_start_that_was_given_up_does_not_happen_later(faulty, client, e
         await impatient.start("single", id="given up")
     await impatient.start("single", id="next")
     assert [run.id for run in await client.list_runs()] == ["next"]
+
+
+async def test_a_worker_that_leaves_during_an_outage_says_so_and_its_run_goes_on(
+    faulty, ledger, client, engine_here, caplog, monkeypatch
+):
+    url, outage = faulty
+    leaver, run = await engine_here(url, lease=0.5), await client.start("held")
+    await ledger.wait_for(1, step="middle")
+    with outage(), monkeypatch.context() as patch:
+        patch.setattr(membership, "_LAST_WORDS", 0.05)
+        await leaver.__aexit__(None, None, None)
+    assert "did not hear that this worker left" in caplog.text
+    let_go()
+    await engine_here()
+    assert (await run.wait()).steps["middle"].crashes == 1
 
 
 @SERVERS

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import socket
-from contextlib import suppress
 from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -151,7 +150,7 @@ class Membership:
 
     async def _hand_back(self) -> None:
         link, writer = self._link, self._worker.client._writer
-        with suppress(TimeoutError, FaninError):
+        try:
             async with asyncio.timeout(_LAST_WORDS):
                 if link.closed:
                     await link.store.evict(self.id)
@@ -160,6 +159,9 @@ class Membership:
                 writer.worker = None
                 await link.call(link.store.evict, self.id)
                 await link.send(Batch(link.clock()), Notice(work=True, peers=True))
+        except TimeoutError, FaninError:
+            if self.id:
+                log.warning("The store did not hear that this worker left, so its runs will move on as after a crash.")
 
     def _attempts(self) -> list[Attempt]:
         return [attempt for host in self._worker.hosts() for attempt in host.attempts.values()]
