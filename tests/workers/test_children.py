@@ -339,3 +339,23 @@ async def test_cancelling_a_parked_child_fails_its_parent(alone):
     assert await (await engine.get((await until(found))[0].id)).cancel()
     state = await run.wait(60)
     assert state.status == "failed" and "cancelled" in state.steps["only"].error.message
+
+
+async def test_a_worker_for_its_own_runs_takes_their_children_over_too(crew):
+    calls = []
+
+    async def work(ctx):
+        calls.append(ctx.run_id)
+        return await for_ever() if len(calls) == 1 else WORKER.get()
+
+    async def call(ctx):
+        return (await ctx.run(child)).result("only")
+
+    child, parent = one_step("child", work), one_step("parent", call)
+    first = await crew.worker(parent, worker="own")
+    await first.start(parent, id="same")
+    await until(lambda: calls)
+    await first._stop_worker()
+    second = await crew.worker(parent, name="second", worker="own")
+    assert (await second.run(parent, id="same")).result("only") == "second"
+    assert len(calls) == 2 and len(set(calls)) == 1

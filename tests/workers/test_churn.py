@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections import Counter
+from contextlib import suppress
 from random import Random
 
 import pytest
@@ -10,6 +11,10 @@ import pytest
 from fanin import Limit, Retry, Step, Workflow
 from tests.support.waiting import until
 from tests.workers.watching import Gauge
+
+
+def whereabouts(state):
+    return state.error, {name: (step.status, step.reason) for name, step in state.steps.items()}
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FANIN_CHURN_SEEDS", "1"))))
@@ -71,8 +76,10 @@ async def test_every_run_ends_right_and_no_limit_is_exceeded(crew, monkeypatch, 
             await passing.pop(0)._stop_worker()
             passing.append(await hire())
     for run, size in runs.items():
-        state = await run.wait(60)
-        assert state.status == ("cancelled" if run in cancelled else "completed"), state.error
+        with suppress(TimeoutError):
+            await run.wait(60)
+        state = await run.state()
+        assert state.status == ("cancelled" if run in cancelled else "completed"), whereabouts(state)
         if run not in cancelled:
             assert (state.result(wide), state.result(far)) == (list(range(size)), list(range(0, 2 * size, 2)))
     assert tidied == {run.id for run in runs}

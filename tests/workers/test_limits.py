@@ -329,3 +329,31 @@ async def test_the_items_of_a_map_say_which_item_holds_their_key(alone):
         f'waiting for the concurrency limit "tenant" for "{key}", held by "each[{index}]" of run {run.id}'
         for index, key in enumerate("ab")
     ]
+
+
+async def test_a_worker_that_loses_its_lease_loses_no_slot_and_no_waiting_step(crew):
+    done, limits = set(), [Limit("db", concurrency=2), Limit("api", rate=1000)]
+
+    async def work(ctx, item):
+        await asyncio.sleep(0.001)
+        done.add(item)
+
+    engine = await crew.worker(mapping(work, range(60), limits=limits), concurrency=3)
+    run = await engine.start("mapping")
+    await until(lambda: done)
+    assert await engine._link.store.evict(engine._worker.membership.id)
+    await completed([run])
+    assert done == set(range(60)) and engine.load.busy == 0
+
+
+async def test_a_permit_that_goes_with_its_worker_is_noticed_without_the_slow_poll(crew, monkeypatch):
+    monkeypatch.setattr("fanin.runtime.durable.link.SLOW_POLL", 3600)
+    limits = [Limit("db", concurrency=1)]
+    first = await crew.worker(Workflow("first", [Step("holder", for_ever, limits=limits)]))
+    second = await crew.worker(Workflow("second", [Step("waiter", lambda: None, limits=limits)]))
+    holder = await first.start("first")
+    await until(lambda: first._worker.runs[holder.id].attempts)
+    await reason_with("held by", waiter := await second.start("second"), "waiter")
+    first._worker.gates.free = lambda holder, needs: None  # As if it had been granted just as the worker left.
+    await first._stop_worker()
+    await completed([waiter])

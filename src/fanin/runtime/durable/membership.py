@@ -178,8 +178,10 @@ class Membership:
         worker = self._worker
         if notice is None or notice.work:
             worker.look()
-        if notice is None or notice.permits:
-            worker.gates.reopen(notice.permits if notice else None)
+        if notice is None or notice.peers:  # A worker's permits go with it.
+            worker.gates.reopen()
+        elif notice.permits:
+            worker.gates.reopen(notice.permits)
         if notice is None or notice.catalog:
             self._stale.set()
         if notice and notice.catalog:
