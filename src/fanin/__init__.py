@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from fanin.runtime.step_state import StepState, StepStatus
     from fanin.runtime.transitions import Transition
     from fanin.runtime.values.codec import Codec
+    from fanin.runtime.waits import Wait, WaitKind
 
 _HOMES = {
     "definition.graph": "Graph",
@@ -69,6 +70,7 @@ _HOMES = {
     "runtime.step_state": "StepState StepStatus",
     "runtime.transitions": "Transition",
     "runtime.values.codec": "Codec",
+    "runtime.waits": "Wait WaitKind",
 }
 
 __all__ = [
@@ -111,6 +113,8 @@ __all__ = [
     "Transition",
     "UnknownRun",
     "UnknownWorkflow",
+    "Wait",
+    "WaitKind",
     "WorkerInfo",
     "WorkerLost",
     "Workflow",

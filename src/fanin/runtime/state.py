@@ -15,9 +15,9 @@ from fanin.errors import ResultUnavailable, RunFailed
 from fanin.runtime.clock import moment
 from fanin.runtime.context import NO_DEFAULT, NotDone
 from fanin.runtime.failures import StepError
-from fanin.runtime.reasons import Holders, run_reason
 from fanin.runtime.step_state import STATUSES, StepState, StepStatus, as_json
 from fanin.runtime.view import View
+from fanin.runtime.waits import Holders, Wait, run_wait
 
 
 class RunStatus(StrEnum):
@@ -31,7 +31,7 @@ class RunState:
     worker: str | None = None
     """The worker that owns the run."""
     _holders: Holders = MappingProxyType({})
-    _hindrance: str | None = None
+    _hindrance: Wait | None = None
     """What keeps the run from moving that its journal cannot show."""
 
     def __init__(self, view: View, status: str, ended_at: float | None) -> None:
@@ -158,12 +158,19 @@ class RunState:
         failure = facts.detail(facts.blamed[0]).failure if facts.blamed and not facts.abort else facts.abort
         return StepError(*failure) if failure else None
 
+    @cached_property
+    def wait(self) -> Wait | None:
+        """Why a running run is not moving."""
+        if self.status is not RunStatus.RUNNING:
+            return None
+        return self._hindrance or run_wait(self._view.facts, self._holders)
+
     @property
     def reason(self) -> str | None:
         """Why the run failed, or why it is not moving."""
         facts = self._view.facts
-        if self._status == "running":
-            return self._hindrance or run_reason(facts, self._holders)
+        if self.status is RunStatus.RUNNING:
+            return self.wait.reason if self.wait else None
         reasons = ["its filter turned the event down"] if facts.filtered else []
         if error := self.error:
             reasons.append(error.message if facts.abort else f'step "{self.failed_steps[0]}" raised {error}')
@@ -195,6 +202,7 @@ class RunState:
         data |= {
             name: getattr(self, name) for name in ("active_steps", "completed_steps", "failed_steps", "critical_path")
         }
+        data["wait"] = self.wait.to_dict() if self.wait else None
         if results:
             data["input"] = as_json(self._view.program.values.plain(self._view.held_input))
             data["payload"] = as_json(self.payload)

@@ -14,8 +14,8 @@ import msgspec
 from fanin.core import status as core
 from fanin.runtime.clock import moment
 from fanin.runtime.failures import StepError, storable
-from fanin.runtime.reasons import step_reason
 from fanin.runtime.values.comparison import MAX_NESTING, parts_of
+from fanin.runtime.waits import Wait, end_reason, step_wait
 
 if TYPE_CHECKING:
     from fanin.runtime.state import RunState
@@ -115,9 +115,14 @@ class StepState:
         return StepError(*self._detail.failure) if self._detail.failure else None
 
     @property
+    def wait(self) -> Wait | None:
+        """What it waits for, unless it is at work or has ended."""
+        return step_wait(self._facts, self._node, self._run._holders, self._run._hindrance)
+
+    @property
     def reason(self) -> str | None:
         """Why it waits, or did not run."""
-        return step_reason(self._facts, self._node, self._run._holders, self._run._hindrance)
+        return wait.reason if (wait := self.wait) else end_reason(self._facts, self._node)
 
     @property
     def result(self) -> Any:
@@ -182,6 +187,7 @@ class StepState:
             "finished_at": finished and finished.isoformat(),
             "error": error and as_json(error),
             "reason": self.reason,
+            "wait": self.wait.to_dict() if self.wait else None,
         }
         if results:
             data["result"] = as_json(self._result(plain=True))
