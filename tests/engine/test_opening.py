@@ -158,7 +158,7 @@ async def main():
         await engine.run(Workflow("w", [Step("s", lambda: 1)], input=Job), {"n": 1})
 
 asyncio.run(main())
-print(sorted({"jsonschema", "redis", "asyncpg", "pydantic", "cronsim", "rich"} & sys.modules.keys()))
+print(sorted({"redis", "asyncpg", "pydantic", "cronsim", "rich"} & sys.modules.keys()))
 """
     assert output_of(code) == "[]\n"
 

@@ -13,7 +13,7 @@ from fanin.runtime.durable.lanes import run_lane
 from fanin.runtime.origin import Origin
 from fanin.runtime.values.codec import Codec
 from fanin.runtime.values.comparison import first_difference
-from fanin.runtime.values.schemas import check_against
+from fanin.runtime.values.schema_types import check_against
 from fanin.runtime.view import View
 from fanin.stores.batch import NOW, NewRun
 
