@@ -173,3 +173,29 @@ async def test_an_upgrade_keeps_a_signal_that_no_worker_has_read(worker, client)
         await run.resume(upgrade=True)
         async with worker(workflows=[approval()]):
             assert (await run.wait(30)).result("approve") == 1
+
+
+async def test_an_upgrade_of_a_run_that_already_moves_on_todays_graph_disturbs_nothing(worker, client):
+    script = Script(stuck={"b"})
+    async with worker() as engine, client() as caller:
+        run = await engine.start(script.workflow("a", "b"), id="r")
+        await until(lambda: script.calls["b"])
+        await (await caller.get("r")).resume(upgrade=True)
+        assert statuses(await run.state()) == {"a": "done", "b": "running"}
+        assert script.calls == {"a": 1, "b": 1}
+
+
+async def test_a_run_that_is_busy_on_an_older_graph_is_upgraded_by_way_of_a_cancel(worker):
+    today = Script()
+    async with worker() as old:
+        await reaches(await old.start(Script(stuck={"b"}).workflow("a", "b"), id="r"), "b", "running")
+        async with worker(workflows=[today.workflow("a", "better")]) as new:
+            run = await new.get("r")
+            with pytest.raises(RunConflict, match="cancel it and then resume"):
+                await run.resume(upgrade=True)
+            await run.cancel()
+            await run.wait(30)
+            await old.__aexit__()
+            await run.resume(upgrade=True)
+            assert statuses(await run.wait(30)) == {"a": "done", "better": "done"}
+    assert today.calls == {"better": 1}

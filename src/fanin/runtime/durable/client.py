@@ -28,13 +28,14 @@ from fanin.runtime.origin import Origin, new_id
 from fanin.runtime.state import RunState, run_failed
 from fanin.runtime.view import View
 from fanin.stores.batch import RUNNING, StoredRun
+from fanin.stores.protocol import WorkerRow
 
 if TYPE_CHECKING:
     from fanin.runtime.durable.worker import Worker
 
 NO_CHUNKS = 2**27
 """A position past the end of any journal."""
-_PARTS = frozenset({"_link", "_catalog", "_registry", "_writer", "_waiters", "_reads"})
+_PARTS = frozenset({"_link", "_catalog", "_registry", "_writer", "_waiters", "_reads", "_roster"})
 
 
 class Client:
@@ -44,6 +45,7 @@ class Client:
     _writer: JournalWriter
     _waiters: Waiters
     _reads: Together[tuple[str, int], StoredRun | None]
+    _roster: Together[None, list[WorkerRow]]
     _orders: Together[Order, Receipt]
     _worker: Worker | None = None
     _observers: Sequence[Observer] = ()

@@ -16,16 +16,15 @@ from fanin.errors import FaninError, InvalidInput, StoreError
 from fanin.runtime.context import Middleware, middleware_problem
 from fanin.runtime.durable.catalog import Catalog
 from fanin.runtime.durable.link import Link
-from fanin.runtime.durable.membership import Membership
 from fanin.runtime.durable.observer import Load, Observer
 from fanin.runtime.durable.orders import send_orders
 from fanin.runtime.durable.registry import Registry, with_chained
 from fanin.runtime.durable.together import Together
 from fanin.runtime.durable.triggers import Triggers
 from fanin.runtime.durable.waiters import Waiters
-from fanin.runtime.durable.worker import Worker
 from fanin.runtime.durable.writer import JournalWriter
 from fanin.runtime.values.codec import DEFAULT_CODEC, Codec
+from fanin.stores.protocol import WorkerRow
 from fanin.stores.urls import redact, store_for
 
 DEFAULT_STORE = "sqlite:///fanin.db"
@@ -103,6 +102,7 @@ class Engine(Triggers):
         self._waiters = Waiters(link, self._state_of)
         self._writer = JournalWriter(link)
         self._reads = Together(link, lambda runs: link.call(link.store.read, runs))
+        self._roster = Together(link, partial(_one_roster, link))
         self._orders = Together(link, partial(send_orders, link))
         try:
             await link.store.open(create=self._create)
@@ -156,6 +156,10 @@ class Engine(Triggers):
             await self._worker.membership.serve_what_is_registered()
 
     async def _start_worker(self) -> None:
+        # A client, such as a command that lists runs, should not wait for these to load.
+        from fanin.runtime.durable.membership import Membership
+        from fanin.runtime.durable.worker import Worker
+
         link = self._link
         worker = Worker(self, self._concurrency, self._queues, self._middleware, own_only=self._role == "own")
         worker.membership = Membership(worker, self._lease, self._stall_timeout)
@@ -176,6 +180,10 @@ class Engine(Triggers):
             except StoreError as error:
                 self._link.note_outage(error)
             await asyncio.sleep(min(max(retention / 2, 0.1), retention / 20 + 60))
+
+
+async def _one_roster(link: Link, requests: list[None]) -> list[list[WorkerRow]]:
+    return [await link.call(link.store.workers)] * len(requests)
 
 
 def _option_problems(

@@ -148,7 +148,7 @@ class Run:
         if row.owner is not None:
             if self.id in self._client._waiters.owned:
                 return None
-            owner = next((worker for worker in await link.call(link.store.workers) if worker.id == row.owner), None)
+            owner = next((worker for worker in await self._client._roster(None) if worker.id == row.owner), None)
             if owner is None or is_alive(owner, link):
                 return None
             return Wait(WaitKind.WORKER, "its worker has stopped, and none has taken over")
@@ -156,9 +156,7 @@ class Run:
             return Wait(WaitKind.START, f"starts at {moment_text(row.wake_at)}", until=moment(row.wake_at))
         if row.wake_at is None or row.wake_at > link.clock():
             return None
-        workers = [
-            read_profile(worker.info) for worker in await link.call(link.store.workers) if is_alive(worker, link)
-        ]
+        workers = [read_profile(worker.info) for worker in await self._client._roster(None) if is_alive(worker, link)]
         if any(row.workflow in worker.workflows for worker in workers):
             return Wait(WaitKind.SLOT, "waiting for a worker to have room") if len(stored.chunks) == 1 else None
         return Wait(WaitKind.WORKER, f'waiting for a worker: none is running that serves "{row.workflow}"')

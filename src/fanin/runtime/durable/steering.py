@@ -170,12 +170,15 @@ async def resume(
             )
         if row.status == "completed" and not completed:
             raise RunConflict(f'Run "{run}" has completed. To run part of it again, say where with from_step.')
+        latest = (await catalog.look_up(row.workflow)).fingerprint if upgrade else row.fingerprint
         if row.owner is not None:
+            if running and latest == row.fingerprint:
+                return  # It is moving, and on today's graph, which is all that was asked.
             await asyncio.sleep(0.05)
             continue
         journal: list[Record] = []
         if upgrade:
-            program = await catalog.program_of((await catalog.look_up(row.workflow)).fingerprint, run)
+            program = await catalog.program_of(latest, run)
             carried = carried_over(records_in(run, stored.chunks), view.facts.plan, program.plan, running=running)
             journal = [origin_record(view.origin), *carried]
             view = View(Facts(program.plan), program, view.origin)
@@ -187,7 +190,10 @@ async def resume(
         client._waiters.forget(run)
         if (await client._orders(Order(_unread(stored), _foreign_write(stored, journal, leave)))).written:
             return
-    raise RunConflict(f'A worker is busy with run "{run}". Upgrade it when it waits or has ended, or cancel it first.')
+    raise RunConflict(
+        f'A worker is busy with run "{run}", and a graph cannot change under running steps. Left alone, it finishes '
+        "on its own graph. To move it, try again when it waits, or cancel it and then resume it with the upgrade."
+    )
 
 
 def _foreign_write(stored: StoredRun, journal: list[Record], leave: Leave) -> Write:
@@ -207,7 +213,7 @@ async def _read_freed(client: Client, run: str) -> StoredRun:
     link, stored = client._link, await client._read(run)
     if stored.row.owner is None or run in client._waiters.owned:
         return stored
-    if not any(row.gone and row.id == stored.row.owner for row in await link.call(link.store.workers)):
+    if not any(row.gone and row.id == stored.row.owner for row in await client._roster(None)):
         return stored
     await link.call(link.store.evict, stored.row.owner)
     await link.send(Batch(link.clock()), Notice(work=True, peers=True))
