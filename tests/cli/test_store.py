@@ -153,4 +153,11 @@ async def test_ui_serves_the_store(sh):
 
 def test_ui_without_its_extra_names_the_install_command(sh):
     program = "import sys; sys.modules['uvicorn'] = None; from fanin.cli import main; main()"
-    assert "pip install" in sh.bash(f'{sys.executable} -c "{program}" ui', status=2).stderr
+    assert "pip install starlette uvicorn" in sh.bash(f'{sys.executable} -c "{program}" ui', status=2).stderr
+
+
+def test_shared_options_may_come_first_and_an_input_needs_no_option(sh):
+    sh.write("flow.py", 'flow = Workflow("flow", [Step("a", lambda: 1)])')
+    sh.fanin("--store", "other.db", "--namespace=n", "start", "flow.py", '{"day": 5}', "--id", "a")
+    assert sh.json("--namespace", "n", "--store=other.db", "show", "a")["input"] == {"day": 5}
+    assert "--store" in sh.refusal("--store")

@@ -61,6 +61,15 @@ async def test_a_second_signal_hands_back_at_once(sh, processes):
     assert (state["status"], state["worker"]) == ("running", None)
 
 
+@COUNTS
+async def test_a_second_signal_ends_a_worker_whose_loop_is_blocked(sh, processes):
+    process, pids = await busy(sh, processes, SLOW.replace('await gate("slow")', 'mark("slow"); time.sleep(600)'))
+    process.send_signal(signal.SIGTERM)
+    process.send_signal(signal.SIGINT)
+    await until(lambda: process.poll() is not None and not any(map(is_alive, pids)))
+    assert "Stopped without waiting" in process.log()
+
+
 async def test_a_process_that_dies_is_replaced(sh):
     process, pids = await busy(sh, 2)
     for pid in pids:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fanin import RunState, RunStatus, StepState, StepStatus
+from fanin import RunState, RunStatus, StepState, StepStatus, WaitKind
 from fanin.cli.lines import Line, line
 from fanin.cli.options import Store
 from fanin.cli.text import listed
@@ -69,7 +69,7 @@ class Advice:
 
 
 def lacks_a_handler(state: RunState) -> bool:
-    return state.status is RunStatus.RUNNING and (state.reason or "").startswith("no worker has a handler")
+    return (wait := state.wait) is not None and wait.kind is WaitKind.HANDLER
 
 
 def _restart_points(state: RunState) -> list[str]:

@@ -1,5 +1,6 @@
 """From arguments to a command, and from its errors to one message and an exit status."""
 
+import gc
 import sys
 from contextlib import suppress
 from types import CoroutineType
@@ -18,7 +19,7 @@ def dispatch(arguments: list[str]) -> int:
         if arguments in ([], ["--help"], ["-h"], ["help"]):
             streams.write(overview())
             return 0
-        return _perform(arguments)
+        return _perform(_command_first(arguments))
     except KeyboardInterrupt:
         return INTERRUPTED
     except fanin.FaninError as error:
@@ -31,7 +32,17 @@ def dispatch(arguments: list[str]) -> int:
             streams.write("")
 
 
+def _command_first(arguments: list[str]) -> list[str]:
+    """The options that commands share may stand before the command, as in `fanin --store URL list`."""
+    place = 0
+    while place < len(arguments) and arguments[place].partition("=")[0] in ("--store", "--namespace", "--json"):
+        place += 2 if arguments[place] in ("--store", "--namespace") else 1
+    return [*arguments[place : place + 1], *arguments[:place], *arguments[place + 1 :]]
+
+
 def _perform(arguments: list[str]) -> int:
+    # Imports make many objects and no garbage, so looking for it, now and at exit, is wasted time.
+    gc.disable()
     from cyclopts import App, CycloptsError, Parameter
 
     parameters = Parameter(negative=(), show_default=lambda value: value or None)
@@ -44,6 +55,9 @@ def _perform(arguments: list[str]) -> int:
     except CycloptsError as error:
         help_command = " ".join(["fanin", *(error.command_chain or ()), "--help"])
         raise fanin.InvalidInput(f"{error}\nSee: {help_command}") from None
+    finally:
+        gc.freeze()
+        gc.enable()
     status = command(*bound.args, **bound.kwargs)
     if isinstance(status, CoroutineType):
         from fanin.cli.lifetime import run_to_exit

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import cache
 from threading import Timer
@@ -11,16 +11,27 @@ from typing import Any
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _EXIT_PATIENCE = 5.0
+_BLOCKED_AFTER = 2.0
 
 
 def run_to_exit(command: Coroutine[Any, Any, int | None]) -> int:
     with asyncio.Runner() as runner:
         status = runner.run(command) or 0
         # An abandoned attempt may have left a task or a thread that Python would wait on for ever.
-        deadline = Timer(_EXIT_PATIENCE, os._exit, [status])
-        deadline.daemon = True
-        deadline.start()
+        _after(_EXIT_PATIENCE, lambda: os._exit(status))
     return status
+
+
+def exit_unless_responsive(loop: asyncio.AbstractEventLoop) -> None:
+    """A step that blocks the loop keeps it from acting on an order to stop."""
+    loop.call_soon_threadsafe(_after(_BLOCKED_AFTER, _leave_at_once).cancel)
+
+
+def _after(seconds: float, action: Callable[[], object]) -> Timer:
+    timer = Timer(seconds, action)
+    timer.daemon = True
+    timer.start()
+    return timer
 
 
 async def first_of(*futures: asyncio.Future[Any]) -> None:

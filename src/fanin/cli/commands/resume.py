@@ -1,6 +1,7 @@
 """`fanin resume`."""
 
 import asyncio
+import re
 from collections.abc import Coroutine
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -120,7 +121,7 @@ class Resumer:
             else:
                 await run.resume(from_step=self.from_step, upgrade=self.upgrade)
         except (RunConflict, InvalidInput, LookupError) as error:
-            self._refused[id] = str(error).replace("with from_step", "with --from-step")
+            self._refused[id] = _as_options(str(error))
         else:
             self._resumed.append(run)
 
@@ -149,3 +150,8 @@ class Resumer:
                 remark(f"Left {counted(len(self._refused), 'run')} alone:")
                 remark(*(f"  {why}" for why in list(self._refused.values())[:_MOST_REFUSALS]))
         return int(bool(self._refused) or any(status is not RunStatus.COMPLETED for status in outcomes))
+
+
+def _as_options(message: str) -> str:
+    """The library names its parameter, where a person at a shell needs the option. Quoted names stay as they are."""
+    return re.sub(r'("[^"]*")|\bfrom_step\b', lambda found: found[1] or "--from-step", message)

@@ -115,8 +115,8 @@ class PlainProgress(Progress):
 
 
 def _hindrance(state: RunState) -> str | None:
-    """Why the run is not moving, unless that begins with a step's name and so is told with the step."""
-    return reason if (reason := state.reason) and not reason.startswith('"') else None
+    """Why the run is not moving, unless that is about a step and so is told with the step."""
+    return wait.reason if (wait := state.wait) and wait.step is None else None
 
 
 def _bar(state: RunState) -> Line:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from fanin import RunState, StepState, StepStatus
+from fanin import RunState, StepState, StepStatus, WaitKind
 from fanin.cli.lines import Line, Part, line, status_part, table
 from fanin.cli.text import counted, listed, shortened, since, span, tally
 
@@ -96,7 +96,7 @@ def parts_of(step: StepState, most_items: int | None) -> Iterator[StepState]:
 
 def waits_for_a_slot(step: StepState) -> bool:
     """Which is too ordinary to tell."""
-    return (step.reason or "").startswith("waiting for a slot")
+    return (wait := step.wait) is not None and wait.kind is WaitKind.SLOT
 
 
 def note(step: StepState) -> str:
