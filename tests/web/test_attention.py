@@ -1,7 +1,7 @@
 """Which runs are held up, and by what."""
 
 from fanin import Engine, Retry, Step, Workflow
-from fanin.web import create_app, overview
+from fanin.web import attention, create_app, overview
 from tests.support.fleet import Fleet
 from tests.support.waiting import until
 from tests.web.hosting import hosted, reaching
@@ -30,6 +30,8 @@ async def test_the_most_urgent_come_first_with_their_reasons(http, engine, url, 
     holdups = await holdups_once(http, ["worker", "retry", "signal", "slot", "running", "timer"])
     assert list(holdups) == ["orphan", "retrying", "approval", "queued", "holder", "later"]
     assert [holdup["step"] for holdup in holdups.values()] == [None, "call", "approval", "work", "work", None]
+    waits = [holdup["wait"] and holdup["wait"]["kind"] for holdup in holdups.values()]
+    assert waits == ["worker", "retry", "signal", "limit", None, "start"]
     assert "unserved" in holdups["orphan"]["reason"]
     assert "the warehouse is down" in holdups["retrying"]["reason"]
     [failed] = (await http.get("api/attention")).json()["failed"]
@@ -54,11 +56,24 @@ async def test_a_map_whose_last_item_waits_for_a_retry_is_retrying(http, engine)
     assert "invert[1]" in holdup["reason"] and "ZeroDivisionError" in holdup["reason"]
 
 
-async def test_a_crowd_of_approvals_does_not_hide_another_workflow(http, engine, monkeypatch):
-    monkeypatch.setattr(overview, "RUNNING_SEARCHED", 80)
-    await engine.start("retrying", id="retrying")
-    await engine.start_many("order", [{"cents": 1}] * 100)
-    assert "retrying" in await holdups_once(http, ["retry", *["signal"] * 29])
+async def test_a_crowd_of_newer_runs_does_not_hide_one_that_is_stuck(http, engine, monkeypatch):
+    monkeypatch.setattr(attention, "PAGE", 10)
+    monkeypatch.setattr(attention, "SEARCH_FOR", 0)
+    workflow = Workflow("mixed", [Step("call", lambda ctx: 1 / ctx.input, retry=Retry(delay=3600, max_delay=3600))])
+    workflow.sleep("rest", 3600)
+    await engine.start_many(workflow, [1] * 50)
+    await reaching(await engine.start(workflow, 0, id="stuck"), "call", "waiting")
+    await engine.start_many(workflow, [1] * 50)
+
+    reports = [(await http.get("api/attention")).json() for _ in range(11)]
+    assert [(report["checked"], report["total"]) for report in reports[::5]] == [(10, 101), (60, 101), (101, 101)]
+    assert [report["searching"] for report in reports] == [True] * 10 + [False]
+    assert reports[-1]["running"][0]["id"] == "stuck"
+    assert len(reports[-1]["running"]) == attention.MOST_SHOWN
+
+    await http.post("api/runs/stuck/cancel")
+    await (await engine.get("stuck")).wait()
+    assert "stuck" not in [run["id"] for run in (await http.get("api/attention")).json()["running"]]
 
 
 async def test_a_run_whose_only_worker_was_killed_has_no_worker(durable_url, namespace, tmp_path):

@@ -81,7 +81,7 @@ async def test_a_wait_is_approved_and_a_retry_cancelled_from_the_overview(page, 
     await reaching(retrying, "call", "waiting")
     await page.goto(str(http.base_url))
     attention = region(page, "Needs attention")
-    await expect(attention).to_contain_text(re.compile(r"waiting to retry in \d+ min"))
+    await expect(attention).to_contain_text(re.compile(r"waiting to retry at .* UTC \(in \d+ min\), after"))
     await press(attention, "Send signal")
     await expect(page.get_by_label("Value")).to_have_value(re.compile('"approved": true'))
     await page.get_by_label("Value").fill('{"approved": "yes"}')

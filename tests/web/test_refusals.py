@@ -1,7 +1,12 @@
 """A malformed request gets a 4xx that names the field, and changes nothing."""
 
+import asyncio
 import codecs
 import json
+from urllib.error import HTTPError
+from urllib.request import urlopen
+
+import pytest
 
 from fanin.web.app import MAX_BODY
 from tests.web.hosting import reaching
@@ -56,6 +61,7 @@ BAD_WRITES = [
     ("runs/o/cancel", {"force": True}, 400, "force"),
     ("runs/o/resume", {"upgrade": "yes"}, 400, "upgrade"),
     ("runs/e/resume", {"from_step": "missing"}, 400, "from_step"),
+    ("runs/e/resume", {"from_step": ["extract", "missing"]}, 400, "from_step"),
     ("events", {"event": ""}, 400, "event"),
     ("events", {"event": "user:created", "id": ""}, 400, "id"),
     ("events", {"event": "user:created", "delay": -1}, 400, "delay"),
@@ -88,15 +94,22 @@ async def test_a_body_of_undeclared_length_is_held_to_the_limit(http):
     assert (await http.post("api/runs", content=chunks())).status_code == 413
 
 
+async def test_a_client_that_sends_everything_before_it_listens_hears_the_refusal(http):
+    with pytest.raises(HTTPError) as refusal:
+        await asyncio.to_thread(urlopen, f"{http.base_url}api/runs", b" " * 8 * MAX_BODY)
+    with refusal.value as response:
+        assert response.code == 413
+
+
 async def test_a_body_saved_on_windows_reads_like_a_clean_one(http):
     body = codecs.BOM_UTF8 + b'{\r\n"workflow": "echo"\r\n}\r\n'
     assert (await http.post("api/runs", content=body)).status_code == 201
 
 
 async def test_the_deepest_input_that_is_taken_can_be_read_back(http, engine):
-    assert (await http.post("api/runs", content=nested(101))).status_code == 400
-    id = (await http.post("api/runs", content=nested(100))).json()["id"]
+    assert (await http.post("api/runs", content=nested(510))).status_code == 400
+    id = (await http.post("api/runs", content=nested(500))).json()["id"]
     await (await engine.get(id)).wait()
-    assert (await http.get(f"api/runs/{id}/steps/echo/result")).text == "[" * 100 + "]" * 100
+    assert (await http.get(f"api/runs/{id}/steps/echo/result")).text == "[" * 500 + "]" * 500
     for view in ("", "/previews", "/steps/echo"):
         assert (await http.get(f"api/runs/{id}{view}")).status_code == 200

@@ -56,7 +56,7 @@ def serve(
 def _extra() -> Iterator[None]:
     try:
         yield
-    except ModuleNotFoundError as error:
+    except ModuleNotFoundError:
         raise FaninError(
-            f"The dashboard needs {error.name}. Install fanin with its ui extra: pip install '.[ui]' in its checkout."
+            "The dashboard needs the extra fanin[ui]. Add it with: pip install starlette uvicorn"
         ) from None

@@ -98,14 +98,15 @@ class Dashboard:
 
     async def _serve(self, request: Request, send: Send) -> None:
         path = _own_path(request.scope)
-        is_api = path.startswith("/api/")
+        is_api = f"{path}/".startswith("/api/")
         try:
             refusal = await self._guard.check(request, holds_data=is_api)
             response = refusal or await (self._answer(request, path) if is_api else self._file(request, path))
         except ClientDisconnect:
             return
         except HTTPException as error:
-            response = _refusal(Problem(error.status_code, "refused", str(error.detail), headers=error.headers))
+            code = "wrong_method" if error.status_code == 405 else "unknown_route"
+            response = _refusal(Problem(error.status_code, code, str(error.detail), headers=error.headers))
         except FaninError as error:
             response = _refusal(problem_of(error))
         except Problem as problem:

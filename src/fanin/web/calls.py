@@ -1,9 +1,10 @@
 """One request to the API, with its path, query and body read strictly."""
 
+import asyncio
 import codecs
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -14,9 +15,7 @@ from fanin import EncodingError, InvalidInput, Run, RunState
 from fanin.web.connection import Backend
 from fanin.web.problems import Problem, invalid
 
-MAX_NESTING = 100
-"""As deep as a run's state is written out as JSON, so that whatever is taken can be read back."""
-_TOO_DEEP = f"is nested over {MAX_NESTING} levels deep. Flatten it."
+_DISCARD_FOR = 0.5
 _FIELD = re.compile(r"field `(.*)`$|at `\$\.(\w+)", re.DOTALL)
 
 
@@ -60,42 +59,36 @@ class Call:
         """No body at all reads as `{}`."""
         data = (await self._bytes()).removeprefix(codecs.BOM_UTF8).strip()
         try:
-            body = msgspec.json.decode(data or b"{}", type=form)
+            return msgspec.json.decode(data or b"{}", type=form)
         except msgspec.ValidationError as error:
             found = _FIELD.search(str(error))
             raise invalid((found[1] or found[2] or "body")[:100] if found else "body", f"{error!s:.300}") from None
         except ValueError as error:
             raise invalid("body", f"must be a JSON object in UTF-8 ({error}).") from None
         except RecursionError:
-            raise invalid("body", _TOO_DEEP) from None
-        for name, value in msgspec.structs.asdict(body).items():
-            if _is_too_deep(value):
-                raise invalid(name, _TOO_DEEP)
-        return body
+            raise invalid("body", "is nested too deeply. Flatten it.") from None
 
     async def _bytes(self) -> bytes:
-        too_large = Problem(413, "too_large", f"body: is over the limit of {self.max_body:,} bytes.", "body")
-        declared = self.request.headers.get("content-length", "")
-        if declared.isdecimal() and float(declared) > self.max_body:
-            raise too_large
-        data = bytearray()
-        async for chunk in self.request.stream():
-            data += chunk
-            if len(data) > self.max_body:
-                raise too_large
-        return bytes(data)
+        declared, chunks = self.request.headers.get("content-length", ""), self.request.stream()
+        if not (declared.isdecimal() and float(declared) > self.max_body):
+            data = bytearray()
+            async for chunk in chunks:
+                data += chunk
+                if len(data) > self.max_body:
+                    break
+            else:
+                return bytes(data)
+        if "expect" not in self.request.headers:
+            await _discard(chunks)
+        raise Problem(413, "too_large", f"body: is over the limit of {self.max_body:,} bytes.", "body")
 
 
-def _is_too_deep(value: object) -> bool:
-    level = [value]
-    for _ in range(MAX_NESTING):
-        level = [
-            part
-            for each in level
-            if isinstance(each, list | dict)
-            for part in (each.values() if isinstance(each, dict) else each)
-        ]
-    return any(isinstance(each, list | dict) for each in level)
+async def _discard(chunks: AsyncIterator[bytes]) -> None:
+    """A client that is still sending when the connection closes sees a broken pipe, and not the refusal."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_DISCARD_FOR):
+            async for _ in chunks:
+                pass
 
 
 def whole_number(name: str, text: str, least: int, most: int) -> int:

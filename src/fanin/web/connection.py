@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
 from fanin import Engine
+from fanin.web.attention import Attention
 from fanin.web.feeds import Feeds
 from fanin.web.overview import Overview
 from fanin.web.readings import Readings
@@ -20,6 +21,7 @@ class Backend:
     readings: Readings
     feeds: Feeds
     overview: Overview
+    attention: Attention
 
 
 class Connection:
@@ -57,8 +59,8 @@ class Connection:
         try:
             async with self._engine() as engine:
                 readings = Readings(engine)
-                feeds = Feeds(readings)
-                opened.set_result(Backend(engine, readings, feeds, Overview(engine, readings)))
+                feeds, overview = Feeds(readings), Overview(engine, readings)
+                opened.set_result(Backend(engine, readings, feeds, overview, Attention(engine, overview)))
                 try:
                     await asyncio.Event().wait()
                 finally:

@@ -1,24 +1,19 @@
-"""The store at a glance. The work is bounded however many runs it holds."""
+"""The store at a glance, and runs judged against what is usual in it."""
 
-import asyncio
-import time
-from collections import defaultdict
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
-from itertools import chain, islice, zip_longest
+from datetime import UTC, datetime
 from typing import Any
 
-from fanin import Engine, RunSummary, StoreError, StoreUnavailable, UnknownRun, WorkflowInfo
-from fanin.web.holdups import URGENCY, holdup_of
-from fanin.web.readings import REST, Readings
+from fanin import Engine, FaninError, RunState, RunSummary, StoreError, StoreUnavailable, UnknownRun, WorkflowInfo
+from fanin.web.holdups import Holdup, holdup_of
+from fanin.web.readings import Readings
 
 SLOW_AFTER = 10.0
 _SLOW_FACTOR = 3
 _DURATIONS_FROM = 50
-RUNNING_SEARCHED = 2000
-_RUNNING_READ = 30
-_FAILED_SHOWN = 10
-_FAILED_WITHIN = timedelta(days=1)
+
+type Reading = RunState | BaseException | None
+"""A run's state, or why it could not be read. `None` if there was no need to read it."""
 
 
 class Overview:
@@ -26,9 +21,6 @@ class Overview:
         self._engine = engine
         self._readings = readings
         self._durations: dict[str, tuple[int, dict[str, Any] | None]] = {}
-        self._attention: dict[str, Any] = {}
-        self._attention_until = 0.0
-        self._attention_lock = asyncio.Lock()
 
     async def summary(self) -> dict[str, Any]:
         engine = self._engine
@@ -45,62 +37,32 @@ class Overview:
             "subscriptions": [info.to_dict() for info in await engine.subscriptions()],
         }
 
-    async def attention(self) -> dict[str, Any]:
-        """The oldest running runs of each workflow, most urgent first, and the latest failures."""
-        async with self._attention_lock:
-            if time.monotonic() >= self._attention_until:
-                began = time.thread_time()
-                self._attention = await self._find_attention()
-                self._attention_until = time.monotonic() + (time.thread_time() - began) * REST
-            return self._attention
+    async def holdups(self, runs: Iterable[RunSummary]) -> list[Holdup | None]:
+        """For runs that are looked at again and again, whose readings are worth sharing."""
+        return await self.judged(runs, [await self._read(run) for run in runs])
 
-    def forget(self) -> None:
-        self._attention_until = 0.0
-
-    async def explained(self, runs: Iterable[RunSummary]) -> list[dict[str, Any]]:
-        """Each summary with its `holdup`, which takes reading the run."""
+    async def judged(self, runs: Iterable[RunSummary], readings: Iterable[Reading]) -> list[Holdup | None]:
         silent = await self._readings.silent_workers()
-        rows = []
-        for run in runs:
-            rows.append(row := run.to_dict() | {"holdup": None})
-            if run.status == "running":
-                try:
-                    row["holdup"] = holdup_of(await self._readings.state(run.id), silent)
-                except StoreUnavailable:
-                    raise
-                except (StoreError, UnknownRun) as error:
-                    # One damaged run must not hide the others.
-                    row["holdup"] = {"kind": "worker", "step": None, "since": row["created_at"], "reason": str(error)}
-        await self._mark_slow([row for row in rows if row["holdup"] and row["holdup"]["kind"] == "running"])
-        return rows
+        judged = [(run, _holdup(run, reading, silent)) for run, reading in zip(runs, readings, strict=True)]
+        await self._mark_slow([(run, holdup) for run, holdup in judged if holdup and holdup.kind == "running"])
+        return [holdup for _, holdup in judged]
 
-    async def _find_attention(self) -> dict[str, Any]:
-        busy = [info.name for info in await self._engine.workflows() if info.counts["running"]]
-        # Runs take turns by workflow and by what holds them, so that a crowd of one sort hides no other.
-        groups: dict[tuple[str, bool, bool], list[RunSummary]] = defaultdict(list)
-        for name in busy:
-            share = max(1, RUNNING_SEARCHED // len(busy))
-            for run in reversed((await self._engine.list_runs(workflow=name, status="running", limit=share)).items):
-                groups[name, run.worker is None, run.wake_at is None].append(run)
-        chosen = islice(filter(None, chain.from_iterable(zip_longest(*groups.values()))), _RUNNING_READ)
-        running = [row for row in await self.explained(chosen) if row["holdup"]]
-        running.sort(key=lambda row: (URGENCY.index(row["holdup"]["kind"]), row["holdup"]["since"]))
-        earliest = datetime.now(UTC) - _FAILED_WITHIN
-        failed = await self._engine.list_runs(status="failed", limit=_FAILED_SHOWN)
-        return {
-            "running": running,
-            "failed": [run.to_dict() for run in failed if (run.ended_at or earliest) > earliest],
-        }
+    async def _read(self, run: RunSummary) -> Reading:
+        try:
+            return await self._readings.state(run.id) if run.status == "running" else None
+        except StoreUnavailable:
+            raise
+        except FaninError as error:
+            return error
 
-    async def _mark_slow(self, rows: list[dict[str, Any]]) -> None:
+    async def _mark_slow(self, moving: list[tuple[RunSummary, Holdup]]) -> None:
         """A step that hangs looks like one that works, but for how long whole runs of its workflow usually take."""
-        workflows = {info.name: info for info in await self._engine.workflows()} if rows else {}
-        for row in rows:
-            holdup, info = row["holdup"], workflows.get(row["workflow"])
-            if info and (usual := await self._durations_of(info)):
-                taken = (datetime.now(UTC) - datetime.fromisoformat(holdup["since"])).total_seconds()
+        workflows = {info.name: info for info in await self._engine.workflows()} if moving else {}
+        for run, holdup in moving:
+            if (info := workflows.get(run.workflow)) and (usual := await self._durations_of(info)):
+                taken = (datetime.now(UTC) - holdup.since).total_seconds()
                 if taken > max(SLOW_AFTER, _SLOW_FACTOR * usual["p95"]):
-                    holdup |= {"kind": "slow", "reason": f"{holdup['reason']}, far longer than whole runs usually take"}
+                    holdup.kind, holdup.reason = "slow", f"{holdup.reason}, far longer than whole runs usually take"
 
     async def _durations_of(self, workflow: WorkflowInfo) -> dict[str, Any] | None:
         completed = workflow.counts["completed"]
@@ -108,6 +70,17 @@ class Overview:
             page = await self._engine.list_runs(workflow=workflow.name, status="completed", limit=_DURATIONS_FROM)
             self._durations[workflow.name] = completed, _spread([run.duration or 0.0 for run in reversed(page.items)])
         return self._durations.get(workflow.name, (0, None))[1]
+
+
+def _holdup(run: RunSummary, reading: Reading, silent_workers: set[str]) -> Holdup | None:
+    match reading:
+        case RunState():
+            return holdup_of(reading, silent_workers)
+        case None | UnknownRun():
+            return None
+        case StoreError() if not isinstance(reading, StoreUnavailable):
+            return Holdup("worker", None, run.created_at, str(reading))  # One damaged run must not hide the others.
+    raise reading
 
 
 def _spread(recent: list[float]) -> dict[str, Any] | None:

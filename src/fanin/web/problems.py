@@ -27,7 +27,7 @@ class Problem(Exception):
 
 
 def invalid(field: str, message: str) -> Problem:
-    return Problem(400, "invalid", f"{field}: {message}", field)
+    return Problem(400, "invalid", f"{field}: {message.removeprefix(f'{field} ')}", field)
 
 
 def problem_of(error: FaninError) -> Problem:

@@ -16,7 +16,7 @@ async def overview(call: Call) -> Any:
 
 
 async def attention(call: Call) -> Any:
-    return await call.backend.overview.attention()
+    return await call.backend.attention.report()
 
 
 async def workflows(call: Call) -> Any:
@@ -47,7 +47,10 @@ async def runs(call: Call) -> Any:
         page = await call.backend.engine.list_runs(
             workflow=call.text("workflow"), status=status, limit=limit, cursor=call.text("cursor")
         )
-    return {"items": await call.backend.overview.explained(page), "cursor": page.cursor} if explain else page.to_dict()
+    if not explain:
+        return page.to_dict()
+    explained = zip(page, await call.backend.overview.holdups(page), strict=True)
+    return {"items": [run.to_dict() | {"holdup": holdup} for run, holdup in explained], "cursor": page.cursor}
 
 
 async def run(call: Call) -> Any:

@@ -44,6 +44,7 @@ def brief(step: StepState) -> dict[str, Any]:
         "finished_at": _text(step.finished_at),
         "wake_at": _text(step.wake_at),
         "reason": step.reason,
+        "wait": (wait := step.wait) and wait.to_dict(),
         "error": _short(step.error),
         "logs": len(step.logs),
         "items": step.kind == "map" and {status.value: count for status, count in step.item_counts.items()},

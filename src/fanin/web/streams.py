@@ -18,7 +18,8 @@ from fanin.web.problems import problem_of
 KEEP_ALIVE = 5.0
 LIVE_FOR = 20.0
 """A live view then ends and the page asks again, so an open tab cannot outlast a login for long."""
-_BATCH = 500
+_BATCH = 2000
+_encode = msgspec.json.Encoder().encode
 _HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"x-accel-buffering", b"no")]
 
 
@@ -29,7 +30,9 @@ class EventStream(Response):
         self.raw_headers = list(_HEADERS)
         self.closing = asyncio.Event()
         self._events = events
-        self._queue = asyncio.Queue[bytes](_BATCH)
+        self._unsent: list[bytes] = []
+        self._is_complete = False
+        self._has_news, self._has_room = asyncio.Event(), asyncio.Event()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
@@ -45,20 +48,24 @@ class EventStream(Response):
     async def _fill(self) -> None:
         async with aclosing(self._events) as events:
             async for event in events:
-                await self._queue.put(event)
-        self._queue.shutdown()
+                self._unsent.append(event)
+                if len(self._unsent) == 1:
+                    self._has_news.set()
+                elif len(self._unsent) == _BATCH:
+                    self._has_room.clear()
+                    await self._has_room.wait()
+        self._is_complete = True
+        self._has_news.set()
 
     async def _send_all(self, send: Send) -> None:
         """All that is ready goes in one write, since a long replay would spend its time on writes otherwise."""
-        queue = self._queue
-        with suppress(asyncio.QueueShutDown):
-            while True:
-                try:
-                    ready = [await asyncio.wait_for(queue.get(), KEEP_ALIVE)]
-                except TimeoutError:
-                    ready = [b":\n\n"]
-                ready += [queue.get_nowait() for _ in range(queue.qsize())]
-                await send({"type": "http.response.body", "body": b"".join(ready), "more_body": True})
+        while self._unsent or not self._is_complete:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_news.wait(), KEEP_ALIVE)
+            body, self._unsent = b"".join(self._unsent) or (b"" if self._is_complete else b":\n\n"), []
+            self._has_news.clear()
+            self._has_room.set()
+            await send({"type": "http.response.body", "body": body, "more_body": True})
 
 
 async def transitions(call: Call) -> EventStream:
@@ -79,8 +86,8 @@ async def _transitions(run: Run, seen: int) -> AsyncGenerator[bytes]:
             ended = transition.step is None and transition.status != "running"
             count += not ended
             if ended or count > seen:
-                yield _event(transition, id=str(count))
-            elif count % 1000 == 0:
+                yield b"id: %d\ndata: %b\n\n" % (count, _encode(transition))
+            elif count % _BATCH == 0:
                 await asyncio.sleep(0)
     except FaninError as error:
         yield _event(problem_of(error).body, name="problem")
@@ -104,7 +111,7 @@ async def _live(feeds: Feeds, run: str, last_id: str) -> AsyncGenerator[bytes]:
 
 def _event(data: Any, *, id: str | None = None, name: str | None = None) -> bytes:
     head = (f"id: {id}\n" if id else "") + (f"event: {name}\n" if name else "")
-    return b"%bdata: %b\n\n" % (head.encode(), msgspec.json.encode(data))
+    return b"%bdata: %b\n\n" % (head.encode(), _encode(data))
 
 
 async def _host_stopping() -> None:

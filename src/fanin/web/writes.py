@@ -20,7 +20,7 @@ class Start(Nothing):
 
 
 class Resume(Nothing):
-    from_step: str | None = None
+    from_step: str | list[str] | None = None
     upgrade: bool = False
 
 
@@ -76,6 +76,5 @@ async def publish(call: Call) -> Any:
 def _changed(call: Call, run: str) -> dict[str, Any]:
     """Whoever made a change sees it at once."""
     call.backend.readings.forget(run)
-    call.backend.overview.forget()
     call.backend.feeds.nudge(run)
     return {"id": run}

@@ -22,6 +22,7 @@ export function action(label, act, style) {
 /** The button for what a failed or held-up run most likely needs, if a person can give it. */
 export function remedy(run, style) {
   if (run.status === "failed") return action("Resume", () => resume(run), style);
+  if (run.holdup?.wait?.kind === "handler") return action("Upgrade", () => upgrade(run), style);
   return run.holdup?.kind === "signal" && action("Send signal", () => signal(run, run.holdup.step), style);
 }
 

@@ -5,8 +5,6 @@ import { h } from "./dom.js";
 const NUMBER = new Intl.NumberFormat("en");
 const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
-// Only the engine's own words match: an error that it quotes may hold a time too.
-const DUE = /^((?:(?! raised ).)*?) (at|until) (\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d) UTC(.*)$/s;
 const UNITS = Object.entries({ d: 86_400, h: 3600, min: 60, s: 1 });
 
 export const count = NUMBER.format;
@@ -40,10 +38,11 @@ export function when(iso) {
   return h("time", { datetime: iso, title: MOMENT.format(new Date(iso)) }, text);
 }
 
-/** The engine's sentences hold times in UTC. These become times from now, which need no arithmetic. */
-export function sentence(text) {
-  const [, before, word, day, time, after] = text.match(DUE) ?? [];
-  if (!word || Number.isNaN(seconds(`${day}T${time}Z`))) return capital(text);
-  const lead = word === "at" ? " " : before.includes("signal") ? ", and gives up " : ", and wakes ";
-  return [capital(before), lead, when(`${day}T${time}Z`), after];
+/** A reason gives its wait's end in UTC. The time from now goes beside it, since that needs no arithmetic. */
+export function sentence({ reason, wait }) {
+  const text = capital(reason);
+  if (!wait?.until) return text;
+  const due = `${wait.until.slice(0, 19).replace("T", " ")} UTC`;
+  const end = text.includes(due) ? text.indexOf(due) + due.length : text.length;
+  return [text.slice(0, end), " (", when(wait.until), ")", text.slice(end)];
 }

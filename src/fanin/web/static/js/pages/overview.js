@@ -23,8 +23,15 @@ export function overview({ main, signal, refused }) {
     show(parts.tiles, tiles(summary));
     show(parts.rest, workflows(summary), workers(summary), h("div.pair", schedules(summary), events(summary)));
   }
+  async function loadAttention() {
+    let report;
+    do {
+      report = await get("attention", signal);
+      show(parts.attention, attention(report));
+    } while (report.searching && !document.hidden);
+  }
   repeat(signal, loadSummary, refused);
-  repeat(signal, async () => show(parts.attention, attention(await get("attention", signal))), refused);
+  repeat(signal, loadAttention, refused);
 }
 
 function tiles({ workflows, workers, backlog }) {
@@ -42,7 +49,7 @@ function tiles({ workflows, workers, backlog }) {
   ];
 }
 
-function attention({ running, failed }) {
+function attention({ running, failed, searching, checked, total }) {
   const heldUp = running.filter(({ holdup }) => !["running", "timer"].includes(holdup.kind)).slice(0, MOST_HELD_UP);
   const moving = running.filter(({ holdup }) => holdup.kind === "running").slice(0, MOST_HELD_UP - heldUp.length);
   const rows = [...heldUp, ...failed.slice(0, MOST_FAILED), ...moving].map((run) => [
@@ -53,8 +60,11 @@ function attention({ running, failed }) {
     remedy(run) || action("Cancel", () => cancel(run)),
   ]);
   const headings = [["State", "tight"], "Run", ["Why", "wide"], ["Since", "tight"], ["Action", "tight end"]];
-  const aside = h("span.muted", "Held up, failed in the last day, or running longest");
-  const calm = empty(icon("done"), "No run is held up, and none has failed in the last day.");
+  const progress = `${searching ? `${count(checked)} of` : "all"} ${plural(total, "running run")} checked`;
+  const aside = h("span.muted", "Held up, failed in the last day, or running longest", total > 1 && ` · ${progress}`);
+  const calm = searching
+    ? empty("None so far.")
+    : empty(icon("done"), "No run is held up, and none has failed in the last day.");
   return card("Needs attention", aside, rows.length ? table(headings, rows) : calm);
 }
 

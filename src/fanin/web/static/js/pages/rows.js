@@ -10,6 +10,6 @@ export const standing = (run) => (run.holdup ? badge(...HOLDUPS[run.holdup.kind]
 export const naming = (run) => h("div.naming", runLink(run.id), h("small", run.workflow));
 
 export function why(run) {
-  const reason = run.holdup?.reason ?? run.reason;
-  return reason && h("span.clamp", { title: reason }, sentence(reason));
+  const told = run.holdup ?? run;
+  return told.reason && h("span.clamp", { title: told.reason }, sentence(told));
 }

@@ -41,7 +41,7 @@ function description(view, step, items) {
     h("header", h("h2.id", step.name), badge(step.status)),
     h(
       "div.part",
-      step.reason && h("p.reason", sentence(step.reason)),
+      step.reason && h("p.reason", sentence(step)),
       facts([
         ["Started", step.started_at && when(step.started_at)],
         ["Duration", timeTaken(step)],
@@ -114,7 +114,7 @@ function undo(step) {
   return [
     section(
       "Undo",
-      h("p", badge(step.status), step.reason && [" ", sentence(step.reason)]),
+      h("p", badge(step.status), step.reason && [" ", sentence(step)]),
       step.logs && logs(step.logs),
     ),
     step.error && failure("Error of the undo", step.error),

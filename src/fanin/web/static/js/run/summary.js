@@ -1,6 +1,6 @@
 // The top of a run's page: what it is, what can be done to it, and why it failed or waits.
 
-import { action, cancel, remedy, resume, signal, upgrade } from "../actions.js";
+import { action, cancel, remedy, resume, signal } from "../actions.js";
 import { h } from "../dom.js";
 import { between, sentence, when } from "../format.js";
 import { runLink, runsHref } from "../links.js";
@@ -37,15 +37,14 @@ function buttons({ run, graph, steps }) {
 
 function callout({ run }) {
   const { holdup } = run;
-  const reason = holdup?.reason ?? run.reason;
-  if (!reason) return null;
+  const told = holdup ?? run;
+  if (!told.reason) return null;
   const [look, title] = holdup ? HOLDUPS[holdup.kind] : [run.status, `Run ${run.status}`];
-  const outdated = holdup?.kind === "worker" && reason.includes("upgrade");
   return h(
     "section.callout",
     { class: look, "aria-label": "Why" },
     icon(look),
-    h("p", h("strong", title, holdup && ` · ${between(holdup.since)}`), h("span.clamp", sentence(reason))),
-    outdated ? action("Upgrade", () => upgrade(run), "primary") : remedy(run, "primary"),
+    h("p", h("strong", title, holdup && ` · ${between(holdup.since)}`), h("span.clamp", sentence(told))),
+    remedy(run, "primary"),
   );
 }
