@@ -2,14 +2,14 @@
 
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 _KIND = _GENERATOR | inspect.CO_COROUTINE | inspect.CO_VARARGS
-_CONTEXT_NAMES = ("ctx", "context")
 
 
 def awaited_with(handler: object) -> int | None:
@@ -34,12 +34,12 @@ def _is_plain(handler: object) -> typing.TypeIs[FunctionType]:
 def arguments_taken(handler: Callable[..., object], most: int = 1) -> int | None:
     """How many arguments to call it with, or `None` if it cannot do with `most`.
 
-    A parameter with a default is left alone, as in `lambda n=n: ...`, unless it is named for the context.
+    A parameter with a default is left alone, as in `lambda n=n: ...`, unless it is named for the context or item.
     """
     if _is_plain(handler):
         code = handler.__code__
         required = code.co_argcount - len(handler.__defaults__ or ())
-        first = code.co_varnames[0] if code.co_argcount else None
+        names = code.co_varnames[: code.co_argcount]
         takes_any = False
     else:
         from annotationlib import Format
@@ -52,11 +52,13 @@ def arguments_taken(handler: Callable[..., object], most: int = 1) -> int | None
             return None
         positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         required = sum(p.default is p.empty for p in positional)
-        first = positional[0].name if positional else None
+        names = tuple(p.name for p in positional)
         takes_any = any(p.kind is p.VAR_POSITIONAL for p in parameters)
     if required > most:
         return None
-    return most if takes_any else required or int(first in _CONTEXT_NAMES)
+    if takes_any or (most == 2 and names[1:2] == ("item",)):
+        return most
+    return required or int(names[:1] in (("ctx",), ("context",)))
 
 
 def is_async(handler: Callable[..., object]) -> bool:
@@ -85,16 +87,37 @@ def sync_callback_problem(option: str, callback: object, most: int = 1) -> str |
 
 def return_type(handler: Callable[..., object]) -> Any:
     """The handler's return annotation, or `Any`. Other annotations may name what only a type checker imports."""
-    while isinstance(handler, partial):
-        handler = handler.func
-    function = inspect.unwrap(handler if inspect.isroutine(handler) else type(handler).__call__)
+    function = _annotated(handler)
     if getattr(function, "__annotate__", None) is None and not getattr(function, "__annotations__", None):
         return Any
     from annotationlib import Format, get_annotations
 
     annotation = get_annotations(function, format=Format.FORWARDREF).get("return", Any)
     holder = SimpleNamespace(__annotations__={"return": annotation})
+    scopes = getattr(function, "__globals__", {}), _enclosed(function)
     try:
-        return typing.get_type_hints(holder, getattr(function, "__globals__", {}), include_extras=True)["return"]
-    except NameError:
+        annotation = typing.get_type_hints(holder, *scopes, include_extras=True)["return"]
+    except NameError, AttributeError, TypeError:
         return Any
+    # A plain function that returns a coroutine has it awaited.
+    origin: object = typing.get_origin(annotation)
+    if origin in (Awaitable, Coroutine):
+        return (Any, *typing.get_args(annotation))[-1]
+    return annotation
+
+
+def _annotated(handler: Any) -> Any:
+    """The function behind any layers of partials, decorators and callable objects."""
+    handler = inspect.unwrap(handler)
+    if isinstance(handler, partial):
+        return _annotated(handler.func)
+    return handler if inspect.isroutine(handler) else inspect.unwrap(type(handler).__call__)
+
+
+def _enclosed(function: Any) -> dict[str, Any]:
+    """An annotation that is a string may name a local class, which only the function's closure still knows."""
+    variables = {}
+    for place, cell in enumerate(getattr(function, "__closure__", None) or ()):
+        with suppress(ValueError):  # It has no value yet.
+            variables[function.__code__.co_freevars[place]] = cell.cell_contents
+    return variables

@@ -21,7 +21,8 @@ def name_problem(what: str, name: object) -> str | None:
 
 def name_of(named: Any) -> str:
     """Wherever a step or workflow is named, the object or its name will do."""
-    return getattr(named, "name", named)  # type: ignore[no-any-return]
+    # A member of a string enum has a `name` too, but stands for its value.
+    return named if isinstance(named, str) else getattr(named, "name", named)
 
 
 def count_problem(option: str, value: object) -> str | None:

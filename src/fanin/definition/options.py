@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fanin.definition.durations import duration_problem
 from fanin.definition.handlers import handler_problem, sync_callback_problem
-from fanin.definition.names import count_problem, name_problem, priority_problem
+from fanin.definition.names import count_problem, name_of, name_problem, priority_problem
 from fanin.definition.policies import Limit, Retry
 from fanin.definition.step import MapStep, SleepStep, Step, WaitStep
 from fanin.definition.timetable import timetable_problem
@@ -59,7 +59,7 @@ def workflow_problems(workflow: Workflow) -> Iterator[str | None]:
     if workflow.schedule is not None:
         yield timetable_problem(workflow.schedule)
     for option, target in workflow.chains.items():
-        yield name_problem(option, getattr(target, "name", target))
+        yield name_problem(option, name_of(target))
     for event in workflow.events:
         yield name_problem("on", event)
     if workflow.filter is not None:

@@ -1,7 +1,8 @@
 """How often a step is tried, and how many may run."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from types import UnionType
+from typing import TYPE_CHECKING, Any, get_args
 
 from fanin.definition.durations import Duration, duration_problem, seconds
 from fanin.definition.handlers import sync_callback_problem
@@ -32,14 +33,16 @@ class Retry:
         backoff: float = 2.0,
         max_delay: Duration = _DEFAULT_MAX_DELAY,
         jitter: bool = True,
-        on: ErrorTypes | Callable[[Any], bool] = Exception,
+        on: ErrorTypes | UnionType | Callable[[Any], bool] = Exception,
     ) -> None:
         self.attempts = attempts
         self.delay = delay
         self.backoff = backoff
         self.max_delay = max_delay
         self.jitter = jitter
-        self.on = tuple(on) if isinstance(on, list | set | frozenset) else on
+        self.on: Any = tuple(on) if isinstance(on, list | set | frozenset) else on
+        if isinstance(on, UnionType):
+            self.on = get_args(on)
 
     def __repr__(self) -> str:
         return f"Retry({self.attempts!r}, delay={self.delay!r}, backoff={self.backoff!r})"

@@ -10,7 +10,7 @@ from fanin.core.facts import Facts
 from fanin.core.status import DONE
 from fanin.definition.durations import seconds
 from fanin.definition.handlers import arguments_taken, is_async, return_type
-from fanin.definition.names import nearest
+from fanin.definition.names import name_of, nearest
 from fanin.definition.plan import Plan
 from fanin.definition.policies import Retry
 from fanin.definition.step import DEFAULT_QUEUE, MapStep, SleepStep, Step, StepRef, WaitStep
@@ -90,7 +90,7 @@ class Program:
         vars(self).pop("places", None)
 
     def number(self, step: StepRef, refusal: type[Exception] = InvalidInput) -> int:
-        name = step.name if isinstance(step, Step) else step
+        name = name_of(step)
         try:
             return self.plan.index[name]
         except KeyError, TypeError:

@@ -3,6 +3,7 @@
 import logging
 from asyncio import TimerHandle
 from functools import cached_property
+from inspect import iscoroutine
 from typing import Any
 
 from fanin.core import records
@@ -143,7 +144,11 @@ class Driver(Host):
             return True
         try:
             arguments = (Context(ReadOnlyScope(self, step)),) if arguments_taken(when) else ()
-            return bool(self.variables.copy().run(when, *arguments))
+            answer = self.variables.copy().run(when, *arguments)
+            if iscoroutine(answer):  # It would count as true, whatever it came to.
+                answer.close()
+                raise InvalidInput("when= returned a coroutine. Do slow work in a step and read its result.")
+            return bool(answer)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
