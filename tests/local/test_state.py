@@ -64,7 +64,7 @@ async def test_to_dict_is_json_whatever_the_values(s):
         "point": {"x": "nan"},
         "set": [1],
         "bytes": "YQ==",
-        "loop": ["...", {"again": "..."}],
+        "loop": ["<contains itself>", {"again": "<contains itself>"}],
         "text": "\\ud800",
         "1": "2027-01-05T12:00:00+00:00",
         "o": "Ellipsis",
@@ -74,6 +74,19 @@ async def test_to_dict_is_json_whatever_the_values(s):
     assert data.items() >= expected.items()
     assert data["error"] == data["steps"]["b"]["error"] and data["error"].keys() == {"type", "message", "traceback"}
     assert data["steps"]["c"].items() >= {"status": "blocked", "attempts": 0, "reason": '"b" failed'}.items()
+
+
+async def test_to_dict_loses_no_depth_and_no_key():
+    deep = "core"
+    for _ in range(3000):
+        deep = [deep]
+    data = (await run_steps(Step("a", lambda: {"deep": deep, 1: "number", "1": "text"}))).to_dict()
+    result = data["steps"]["a"]["result"]
+    assert (result["1"], result["1 (int)"]) == ("text", "number")
+    copy = result["deep"]
+    for _ in range(3000):
+        [copy] = copy
+    assert copy == "core"
 
 
 async def test_log_lines_reach_logging_and_stay_with_the_step(caplog):

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+from msgspec import to_builtins
+
 type Clock = Callable[[], float]
 
 
@@ -22,6 +24,11 @@ def future_of_real_work[F: Future[Any]](future: F) -> F:
 
 def moment(timestamp: float | None) -> datetime | None:
     return datetime.fromtimestamp(timestamp, UTC) if timestamp else None
+
+
+def iso_text(timestamp: float) -> str | None:
+    """What `moment(timestamp).isoformat()` gives, at a third of the cost."""
+    return to_builtins(datetime.fromtimestamp(timestamp, UTC))[:-1] + "+00:00" if timestamp else None
 
 
 def moment_text(timestamp: float) -> str:

@@ -10,12 +10,14 @@ from typing import Any, overload
 
 from fanin.core.status import DONE, FAILED, RUNNING
 from fanin.definition.graph import Graph
+from fanin.definition.names import name_of
 from fanin.definition.step import Step, StepRef
 from fanin.errors import ResultUnavailable, RunFailed
 from fanin.runtime.clock import moment
 from fanin.runtime.context import NO_DEFAULT, NotDone
 from fanin.runtime.failures import StepError
-from fanin.runtime.step_state import STATUSES, StepState, StepStatus, as_json
+from fanin.runtime.json_form import as_json
+from fanin.runtime.step_state import STATUSES, StepState, StepStatus
 from fanin.runtime.view import View
 from fanin.runtime.waits import Holders, Wait, run_wait
 
@@ -206,7 +208,8 @@ class RunState:
         if results:
             data["input"] = as_json(self._view.program.values.plain(self._view.held_input))
             data["payload"] = as_json(self.payload)
-        data["steps"] = {name: step.to_dict(results=results) for name, step in self.steps.items()}
+        names = self._view.facts.plan.names
+        data["steps"] = {name: StepState(self, step).to_dict(results=results) for step, name in enumerate(names)}
         return data
 
 
@@ -218,7 +221,7 @@ class Steps(Mapping[str, StepState]):
         self._plan = run._view.facts.plan
 
     def __getitem__(self, step: StepRef) -> StepState:
-        return StepState(self._run, self._plan.index[step.name if isinstance(step, Step) else step])
+        return StepState(self._run, self._plan.index[name_of(step)])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._plan.names)

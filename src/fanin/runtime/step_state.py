@@ -1,20 +1,17 @@
 """One step of a run, as of one moment."""
 
 import logging
-import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, overload
 
-import msgspec
-
 from fanin.core import status as core
-from fanin.runtime.clock import moment
-from fanin.runtime.failures import StepError, storable
-from fanin.runtime.values.comparison import MAX_NESTING, parts_of
+from fanin.runtime.clock import iso_text, moment
+from fanin.runtime.failures import StepError
+from fanin.runtime.json_form import as_json
 from fanin.runtime.waits import Wait, end_reason, step_wait
 
 if TYPE_CHECKING:
@@ -80,7 +77,8 @@ class StepState:
     @property
     def attempts(self) -> int:
         detail = self._detail
-        return max(detail.spent + bool(self._facts.started[self._node]), bool(detail.first_start))
+        attempts = detail.spent + (1 if self._facts.started[self._node] else 0)
+        return attempts or (1 if detail.first_start else 0)
 
     @property
     def crashes(self) -> int:
@@ -178,28 +176,36 @@ class StepState:
 
     def to_dict(self, *, results: bool = True) -> dict[str, Any]:
         """Plain JSON data. What only some steps have is left out of the others."""
-        started, finished, error = self.started_at, self.finished_at, self.error
+        facts, node, detail, wait = self._facts, self._node, self._detail, self.wait
+        is_special = node in facts.details or node in facts.items or node in facts.undos
         data: dict[str, Any] = {
-            "status": self.status.value,
+            "status": core.NAMES[facts.status[node]],
             "kind": self.kind,
             "attempts": self.attempts,
-            "started_at": started and started.isoformat(),
-            "finished_at": finished and finished.isoformat(),
-            "error": error and as_json(error),
-            "reason": self.reason,
-            "wait": self.wait.to_dict() if self.wait else None,
+            "started_at": iso_text(detail.first_start or facts.started[node]),
+            "finished_at": iso_text(facts.finished[node]),
+            "error": as_json(self.error) if is_special else None,
+            "reason": wait.reason if wait else end_reason(facts, node),
+            "wait": wait.to_dict() if wait else None,
         }
         if results:
             data["result"] = as_json(self._result(plain=True))
+        return data | self._extras() if is_special else data
+
+    def _extras(self) -> dict[str, Any]:
+        optional = {
+            "crashes": self.crashes,
+            "wake_at": self.wake_at,
+            "history": self.history if self._detail.history else None,
+            "logs": self.logs,
+            "children": self.children,
+        }
+        extras = {key: as_json(value) for key, value in optional.items() if value}
         if self._node in self._facts.items:
-            data["items"] = {status.value: count for status, count in self.item_counts.items()}
-        if self._node in self._facts.details or "items" in data:
-            history = self.history if self._detail.history else None
-            extras = {"crashes": self.crashes, "wake_at": self.wake_at, "history": history, "logs": self.logs}
-            data |= as_json({key: value for key, value in (extras | {"children": self.children}).items() if value})
+            extras["items"] = {status.value: count for status, count in self.item_counts.items()}
         if undo := self.undo:
-            data["undo"] = undo.to_dict(results=False)
-        return data
+            extras["undo"] = undo.to_dict(results=False)
+        return extras
 
     def _result(self, *, plain: bool) -> Any:
         view, node = self._run._view, self._node
@@ -229,26 +235,3 @@ class Items(Sequence[StepState]):
         if isinstance(index, slice):
             return Items(self._run, self._nodes[index])
         return StepState(self._run, self._nodes[index])
-
-
-def as_json(value: Any, within: tuple[int, ...] = ()) -> Any:
-    """Any value as what `json.dumps` takes strictly. What has no such form is shown as text."""
-    if value is None or type(value) in (int, bool):
-        return value
-    if type(value) is str:
-        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else str(value)
-    if isinstance(value, datetime):
-        return value.isoformat()
-    if len(within) > MAX_NESTING or id(value) in within:
-        return "..."
-    within = (*within, id(value))
-    if isinstance(value, list | tuple | set | frozenset):
-        return [as_json(part, within) for part in value]
-    if (parts := value.items() if isinstance(value, Mapping) else parts_of(value)) is not None:
-        return {str(as_json(key)): as_json(part, within) for key, part in parts if part is not value}
-    try:
-        return msgspec.to_builtins(value)
-    except TypeError:
-        return storable(repr(value), 2000)

@@ -9,8 +9,9 @@ from fanin.core import records
 from fanin.core.facts import Facts
 from fanin.core.records import Record
 from fanin.runtime.failures import StepError
+from fanin.runtime.json_form import as_json
 from fanin.runtime.state import RunState, RunStatus
-from fanin.runtime.step_state import STATUSES, StepStatus, as_json
+from fanin.runtime.step_state import STATUSES, StepStatus
 
 
 @dataclass(frozen=True, slots=True)

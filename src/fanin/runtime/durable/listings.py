@@ -18,8 +18,8 @@ from fanin.runtime.durable.client import Client
 from fanin.runtime.durable.peers import read_profile
 from fanin.runtime.durable.run import is_alive
 from fanin.runtime.durable.schedules import SCHEDULES, Schedule
+from fanin.runtime.json_form import as_json
 from fanin.runtime.state import RunStatus
-from fanin.runtime.step_state import as_json
 from fanin.stores.batch import STATUSES, RunRow
 
 MAX_PAGE = 100_000
