@@ -1,6 +1,7 @@
 """Ten times the steps takes ten times the work, counted in lines of Python, and nothing recurses."""
 
 import sys
+import tracemalloc
 from random import Random
 
 import pytest
@@ -64,6 +65,10 @@ def blocks(names):
     return [reading(names[0], ["missing"], depends_on=[]), *chain(names)[1:], reading("tidy", [], always=True)]
 
 
+def cleanups(names):
+    return [reading(name, [], always=number > len(names) / 2) for number, name in enumerate(names)]
+
+
 def saga(names):
     async def undo():
         pass
@@ -107,8 +112,29 @@ async def lines_run(shape, size, concurrency):
 
 @pytest.mark.parametrize("concurrency", [None, 8])
 @pytest.mark.parametrize(
-    "shape", [chain, fan, layers, sequence, payload_chain, payload_fan, routes, skips, blocks, saga, mapped]
+    "shape", [chain, fan, layers, sequence, payload_chain, payload_fan, routes, skips, blocks, cleanups, saga, mapped]
 )
 async def test_work_grows_with_the_steps(shape, concurrency):
     await lines_run(shape, 100, concurrency)
     assert await lines_run(shape, 2000, concurrency) < 13 * await lines_run(shape, 200, concurrency)
+
+
+async def test_memory_grows_with_the_steps_of_two_chains_that_both_write():
+    async def count(ctx):
+        ctx.set_payload({ctx.step[0]: ctx.payload.get(ctx.step[0], 0) + 1})
+
+    async def peak(length):
+        steps = [
+            Step(f"{side}{n}", count, depends_on=[f"{side}{n - 1}"] if n else [])
+            for side in "ab"
+            for n in range(length)
+        ]
+        tracemalloc.start()
+        try:
+            assert (await Workflow("w", steps).run()).payload == {"a": length, "b": length}
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    await peak(10)
+    assert await peak(15_000) < 13 * await peak(1500)

@@ -1,18 +1,20 @@
 """Who wrote which payload key, and who may see it.
 
-Writers are numbered as they finish. A step sees the writers among its ancestors, a set that is kept as a prefix
-(all writers below this number) and a bit mask for those above, so a long chain costs nothing to describe.
+Writers are numbered as they finish. A step sees the set of writers among its ancestors.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any
 
+from fanin.core.number_sets import EMPTY, EVERY_NUMBER, NumberSet, includes, members, only, union
 from fanin.definition.plan import Plan
 
-type Writers = tuple[int, int]
+type Writers = NumberSet
 
-NOBODY: Writers = (0, 0)
+NOBODY: Writers = EMPTY
+EVERYONE: Writers = EVERY_NUMBER
 
 
 class Payload:
@@ -37,9 +39,6 @@ class Payload:
                 kept.add(node, step, values)
         return kept
 
-    def everyone(self) -> Writers:
-        return len(self._writes), 0
-
     def before(self, step: int) -> Writers:
         """The writers among the ancestors of a step, all of which have ended."""
         known, waits = self._ancestors, self._plan.waits
@@ -62,7 +61,7 @@ class Payload:
     def rival(self, step: int, keys: Iterable[str]) -> tuple[str, int] | None:
         """A key that this step may not write, with the node that wrote it and is not its ancestor."""
         for key in keys:
-            if (writers := self._by_key.get(key)) and not _includes(self.before(step), writers[-1]):
+            if (writers := self._by_key.get(key)) and not includes(self.before(step), writers[-1]):
                 return key, self._writes[writers[-1]][0]
         return None
 
@@ -70,42 +69,26 @@ class Payload:
         """The last value that these writers gave the key. Raises `KeyError` if none did."""
         # The writers of one key are each other's ancestors, so those that can be seen come first.
         writers = self._by_key[key]
-        visible = bisect_left(writers, True, key=lambda writer: not _includes(seen, writer))
+        visible = len(writers)
+        if not includes(seen, writers[visible - 1]):
+            visible = bisect_left(writers, True, key=lambda writer: not includes(seen, writer))
         if not visible:
             raise KeyError(key)
         return self._writes[writers[visible - 1]][2][key]
 
     def keys(self, seen: Writers) -> list[str]:
-        prefix, bits = seen
-        if prefix + bits.bit_count() < len(self._by_key):
-            return list({key: None for writer in _members(seen) for key in self._writes[writer][2]})
+        """Goes through the writers or through the keys, whichever are fewer."""
+        most = len(self._by_key)
+        if seen != EVERYONE and len(few := list(islice(members(seen), most))) < most:
+            return list({key: None for writer in few for key in self._writes[writer][2]})
         # A handler's thread may call this while the event loop adds a key, so it reads a copy.
-        return [key for key, writers in self._by_key.copy().items() if _includes(seen, writers[0])]
+        return [key for key, writers in self._by_key.copy().items() if includes(seen, writers[0])]
 
     def _union(self, steps: Iterable[int]) -> Writers:
-        sets = {self._ancestors[step] for step in steps}
-        own = [writer for step in steps for writer in self._by_step.get(step, ())]
-        if len(sets) == 1 and not own:
-            return sets.pop()
-        prefix = max((start for start, _ in sets), default=0)
-        marks = bytearray(max(max(own, default=0) - prefix, 0) // 8 + 1)
-        for place in (writer - prefix for writer in own if writer >= prefix):
-            marks[place >> 3] |= 1 << (place & 7)
-        bits = int.from_bytes(marks, "little")
-        for start, more in sets:
-            bits |= more >> (prefix - start)
-        unbroken = (~bits & (bits + 1)).bit_length() - 1
-        return prefix + unbroken, bits >> unbroken
-
-
-def _includes(seen: Writers, writer: int) -> bool:
-    return writer < seen[0] or bool(seen[1] >> (writer - seen[0]) & 1)
-
-
-def _members(seen: Writers) -> Iterator[int]:
-    prefix, bits = seen
-    yield from range(prefix)
-    digits = f"{bits:b}"[::-1]
-    place = -1
-    while (place := digits.find("1", place + 1)) >= 0:
-        yield prefix + place
+        """The writers among these steps and their ancestors."""
+        seen = NOBODY
+        for step in steps:
+            seen = union(seen, self._ancestors[step])
+            for writer in self._by_step.get(step, ()):
+                seen = union(seen, only(writer))
+        return seen

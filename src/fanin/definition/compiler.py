@@ -1,6 +1,7 @@
 """From a workflow as written to its plan, or to every reason why there is none."""
 
 import warnings
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from fanin.definition.durations import duration_problem, seconds
@@ -25,8 +26,8 @@ class Compiler:
         self.workflow = workflow
         self.problems = [problem for problem in workflow_problems(workflow) if problem]
         self.steps: list[Step[Any]] = list(workflow.steps)
-        self.index = {step.name: number for number, step in enumerate(self.steps) if _is_well_named(step)}
-        if len(self.index) < len(self.steps):
+        self.index = _index_if_all_is_well(self.steps)
+        if not self.index:
             self.steps, self.index = [], {}
             for step in workflow.steps:
                 self._admit(step)
@@ -51,20 +52,17 @@ class Compiler:
 
     def _add_steps(self) -> None:
         """Large graphs are made of plain steps that list a few others, often the same as the step before."""
-        number_of, required = self.index.get, self.shape.required
-        written: Any = None
-        found: Any = None
+        required = self.shape.required
+        written: object = None
+        found: tuple[int, ...] | None = ()
         for number, step in enumerate(self.steps):
             if not step.plain:
                 self._add_dependencies(number, step)
                 self._add_options(number, step)
                 continue
             if step.depends_on != written:
-                written, found = step.depends_on, None
-                if type(written) is tuple:
-                    found = tuple([number_of(other if type(other) is str else _name(other)) for other in written])
-                    if None in found or (len(found) > 1 and len(set(found)) < len(found)):
-                        found = None
+                written = step.depends_on
+                found = self._look_up(written)
             if found is None or number in found:
                 self._add_dependencies(number, step)
             else:
@@ -72,6 +70,19 @@ class Compiler:
             step.awaited_with = awaited_with(step.handler)
             if step.awaited_with is None and (problem := handler_problem("the handler", step.handler)):
                 self.problems.append(f'step "{step.name}": {problem}')
+
+    def _look_up(self, written: object) -> tuple[int, ...] | None:
+        """The numbers of a list of distinct names or of distinct steps. Anything else needs a closer look."""
+        if type(written) is not tuple or not written:
+            return () if written in (None, ()) else None
+        names = tuple(map(_step_name, written)) if type(written[0]) is Step else written
+        try:
+            if len(names) == 1:
+                return (self.index[names[0]],)
+            found: tuple[int, ...] = itemgetter(*names)(self.index)
+        except KeyError, TypeError:
+            return None
+        return found if len(set(found)) == len(found) else None
 
     def _admit(self, step: object) -> None:
         if not isinstance(step, Step):
@@ -164,15 +175,17 @@ class Compiler:
         return any(other not in plan.cleanup or self.steps[other].depends_on for other in plan.dependents[step])
 
 
-def _is_well_named(step: object) -> bool:
-    if not isinstance(step, Step):
-        return False
-    name = step.name
-    return type(name) is str and 0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()
+def _index_if_all_is_well(steps: list[Step[Any]]) -> dict[str, int]:
+    """Checks all the names together. It is empty if any needs a closer look."""
+    names = list(map(_step_name, steps))
+    if set(map(type, names)) != {str} or max(map(len, names)) > MAX_NAME_LENGTH or not "".join(names).isprintable():
+        return {}
+    index = dict(zip(names, range(len(names)), strict=True))
+    return index if len(index) == len(names) and "" not in index else {}
 
 
-def _name(reference: object) -> str:
-    return reference.name if isinstance(reference, Step) and type(reference.name) is str else ""
+def _step_name(step: object) -> Any:
+    return step.name if isinstance(step, Step) else None
 
 
 def _seconds(duration: Any) -> float | None:

@@ -36,19 +36,14 @@ class Plan:
         for step in rewired:
             self._wire(step)
 
-        self.dependents: list[list[int]] = [[] for _ in shape.names]
-        for step, waits in enumerate(self.waits):
-            for source in waits:
-                self.dependents[source].append(step)
+        self.dependents = _inverted(self.waits)
         self.counts = list(map(len, self.waits))
         self.roots = [step for step, count in enumerate(self.counts) if not count]
         self.order = self._sorted()
         """Each step after all that it waits for. Steps on or behind a cycle are left out."""
 
         self.readable: list[Collection[int]] = (
-            [waits if len(waits) <= 16 else frozenset(waits) for waits in self.waits]
-            if shape.parallel
-            else list(map(range, range(self.size)))
+            _searchable(self.waits) if shape.parallel else list(map(range, range(self.size)))
         )
         """The steps whose results each step may read."""
 
@@ -61,7 +56,9 @@ class Plan:
                 self.simple[step] = False
         self.simple_start = shape.timeout is None and all(self.simple[step] for step in self.roots)
 
-    def _sorted(self) -> list[int]:
+    def _sorted(self) -> Sequence[int]:
+        if all(not later or later[0] > step for step, later in enumerate(self.dependents)):
+            return range(self.size)
         counts, order, dependents = self.counts.copy(), self.roots.copy(), self.dependents
         for step in order:
             for dependent in dependents[step]:
@@ -104,7 +101,8 @@ class Plan:
         optional = self._extended(step, shape.optional.get(step, ()))
         if step in self.cleanup:
             if not shape.parallel:
-                optional = [*optional, *range(step)]
+                # The clean-up before it has waited for all the rest.
+                optional = [*optional, *([step - 1] if step - 1 in self.cleanup else range(step))]
             elif not required and not optional:
                 optional = [other for other in range(self.size) if other not in self.cleanup]
             required, optional = [], [*required, *optional]
@@ -133,3 +131,17 @@ class Plan:
                 chain[source] = None
             extended += chain
         return extended
+
+
+def _searchable(waits: list[tuple[int, ...]]) -> list[Collection[int]]:
+    """A short tuple is as quick to search as a set, and far smaller."""
+    return [sources if len(sources) <= 16 else frozenset(sources) for sources in waits]
+
+
+def _inverted(waits: Sequence[Sequence[int]]) -> list[list[int]]:
+    """For each step, those that wait for it, in the order written."""
+    dependents: list[list[int]] = [[] for _ in waits]
+    for step, sources in enumerate(waits):
+        for source in sources:
+            dependents[source].append(step)
+    return dependents

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from fanin.core.facts import Facts
-from fanin.core.payload import NOBODY, Writers
+from fanin.core.payload import EVERYONE, NOBODY, Writers
 from fanin.core.status import DONE, NAMES, UNDONE
 from fanin.runtime.context import NotDone
 from fanin.runtime.origin import Origin
@@ -62,13 +62,10 @@ class View:
         held = (self.held_items(over) or ())[node - facts.items[step].start]
         return values.result(over, held) if over in maps else values.item(over, held)
 
-    def writers_seen_by(self, node: int | None) -> Writers:
-        """With no node, every writer."""
+    def writers_seen_by(self, node: int) -> Writers:
         facts = self.facts
         if not facts.has_writes:
             return NOBODY
-        if node is None:
-            return facts.payload.everyone()
         return (facts.payload.through if facts.is_undo(node) else facts.payload.before)(facts.step_of(node))
 
     def held_value(self, seen: Writers, key: str) -> Any:
@@ -85,5 +82,5 @@ class View:
         return list(dict.fromkeys((*self.input_fields, *written)))
 
     def held_payload(self) -> dict[str, Any]:
-        seen = self.writers_seen_by(None)
+        seen = EVERYONE if self.facts.has_writes else NOBODY
         return {key: self.held_value(seen, key) for key in self.payload_keys(seen)}

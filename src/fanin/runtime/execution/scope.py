@@ -1,6 +1,7 @@
 """One node's window on its run."""
 
 import logging
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -70,9 +71,14 @@ class ReadOnlyScope:
 
     def errors(self) -> dict[str, StepError]:
         facts = self.host.facts
-        steps = facts.blamed if facts.is_undo(self.node) else facts.plan.waits[facts.step_of(self.node)]
+        plan, reader = facts.plan, facts.step_of(self.node)
+        steps: Iterable[int] = plan.waits[reader]
+        if facts.is_undo(self.node):
+            steps = facts.blamed
+        elif reader in plan.cleanup and not plan.shape.parallel:
+            steps = range(reader)
         return {
-            facts.plan.names[step]: StepError(*failure)
+            plan.names[step]: StepError(*failure)
             for step in steps
             if facts.status[step] == FAILED and (failure := facts.detail(step).failure)
         }
