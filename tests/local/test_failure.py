@@ -2,10 +2,11 @@
 
 import asyncio
 import pickle
+import traceback
 
 import pytest
 
-from fanin import FaninError, Retry, RunFailed, Step, Workflow, optional
+from fanin import Engine, FaninError, Retry, RunFailed, Step, Workflow, optional
 from fanin.testing import virtual_time
 from tests.local.sketch import final, now, run_steps, statuses
 
@@ -212,3 +213,52 @@ async def test_a_failed_run_leaves_no_task_and_the_workflow_can_run_again(s):
     workflow = Workflow("w", branches(s))
     assert statuses(await final(workflow)) == statuses(await final(workflow))
     assert asyncio.all_tasks() == {asyncio.current_task()}
+
+
+async def test_later_clean_up_in_a_sequence_sees_every_earlier_failure(s):
+    last = Step("last", lambda ctx: list(ctx.errors), always=True)
+    state = await run_steps(s.failing("a"), s.failing("tidy", always=True), s.step("more", always=True), last)
+    assert state.result(last) == ["a", "tidy"]
+
+
+@virtual_time
+async def test_a_cancel_counts_until_a_timed_out_run_has_ended():
+    async def slow_to_stop():
+        try:
+            await asyncio.sleep(60)
+        finally:
+            await asyncio.sleep(3)
+
+    workflow = Workflow("w", [Step("a", slow_to_stop)], timeout=1)
+    async with Engine("memory://", workflows=[workflow]) as engine:
+        runs = [workflow.start(), await engine.start(workflow)]
+        await asyncio.sleep(2)
+        for run in runs:
+            assert (await run.state()).status == "running" and await run.cancel()
+        for run in runs:
+            assert (await run.wait()).status == "cancelled" and not await run.cancel()
+
+
+@pytest.mark.parametrize("wrap", [None, "cause", "group"])
+async def test_a_traceback_reads_as_pythons_own_each_time(wrap):
+    expected = []
+
+    def work(n):
+        try:
+            raise ValueError(n)
+        except ValueError as error:
+            if wrap == "cause":
+                raise KeyError(n) from error
+            if wrap == "group":
+                raise ExceptionGroup("several", [error]) from None
+            raise
+
+    async def handler(ctx):
+        try:
+            work(ctx.attempt)
+        except Exception:
+            expected.append(traceback.format_exc())
+            raise
+
+    state = await run_steps(Step("a", handler, retry=Retry(3, delay=0)))
+    assert [attempt.error.traceback for attempt in state.steps["a"].history] == expected

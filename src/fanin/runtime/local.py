@@ -108,7 +108,7 @@ class LocalDriver(Driver):
         return self.dispatcher.gates
 
     def cancel(self) -> bool:
-        if self.facts.outcome or self.facts.cancelled:
+        if self.final or self.facts.cancelled:
             return False
         self.facts.cancel(self.dispatcher.clock())
         self.proceed()
