@@ -9,14 +9,14 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from fanin.core import records as r
+from fanin.core.deciding import decide
 from fanin.core.facts import Facts
 from fanin.core.fanout import Fanout, fan_out, item_ended
-from fanin.core.readiness import refusal
 from fanin.core.records import Failure, Record
 from fanin.core.status import BLOCKED, DONE, FAILED, PENDING, RUNNING, WAITING
 from fanin.core.unwinding import Unwinding
-from fanin.core.winding_down import cleanup_must_wait, stop, stop_reason, undo_ended, wind_down
-from fanin.definition.plan import ON_FAILURE, Plan
+from fanin.core.winding_down import stop, stop_reason, undo_ended, wind_down
+from fanin.definition.plan import Plan
 
 
 class Oracle(Protocol):
@@ -107,10 +107,10 @@ class Machine(Facts):
         if self.deadline is None and plan.shape.timeout is not None:
             self.record(r.DEADLINE, r.RUN, now, now + plan.shape.timeout)
         if self.deadline is not None and not self.stopping:
-            self._set_timer(self.deadline, r.RUN)
+            self.set_timer(self.deadline, r.RUN)
         for node, detail in self.details.items():
             if status[node] == WAITING and detail.wake_at is not None:
-                self._set_timer(detail.wake_at, node)
+                self.set_timer(detail.wake_at, node)
         waiting = (step for step in range(plan.size) if status[step] == PENDING and step not in offers)
         self.undecided += (step for step in waiting if not self.unmet[step])
         for step in list(self.items):
@@ -156,7 +156,7 @@ class Machine(Facts):
 
     def retry(self, node: int, failure: Failure, wake_at: float, spent: bool, now: float) -> None:
         self.record(r.RETRY, node, now, (failure, wake_at, spent))
-        self._set_timer(wake_at, node)
+        self.set_timer(wake_at, node)
         if fanout := self.fanouts.get(self.step_of(node)):
             fanout.room += 1
             fanout.let_through(self.ready)
@@ -235,7 +235,7 @@ class Machine(Facts):
         for step in range(self.plan.size):
             self.record(r.SKIP, step, now, ("the filter turned the event down", False))
 
-    def _set_timer(self, at: float, node: int) -> None:
+    def set_timer(self, at: float, node: int) -> None:
         self.timers.append((at, node))
         self.has_news = True
 
@@ -256,14 +256,14 @@ class Machine(Facts):
             if not self.unmet[step]:
                 self.undecided.append(step)
         if self.status[node] == FAILED and self.is_unhandled(node):
-            self._blame(node, now)
+            self.blame(node, now)
 
     def is_unhandled(self, step: int) -> bool:
         plan = self.plan
         handler = plan.shape.on_failure.get(step)
         return step not in plan.tolerated and (handler is None or self.status[handler] >= BLOCKED)
 
-    def _blame(self, step: int, now: float) -> None:
+    def blame(self, step: int, now: float) -> None:
         self.record(r.BLAME, step, now)
         if self.plan.shape.fail_fast:
             stop(self, now)
@@ -275,50 +275,9 @@ class Machine(Facts):
                 steps, self.undecided = self.undecided, []
                 for step in steps:
                     if self.status[step] == PENDING:
-                        self._decide(step, now)
+                        decide(self, step, now)
             if self.unfinished or not wind_down(self, now):
                 return
-
-    def _decide(self, step: int, now: float) -> None:
-        plan = self.plan
-        if step in plan.cleanup and cleanup_must_wait(self):
-            self.held_cleanup.append(step)
-        elif self.detail(step).first_start:
-            self.ready.append(step)
-        elif refused := refusal(self, step):
-            self._pass_over(step, refused[0], refused[1] if refused[0] == r.BLOCK else (refused[1], False), now)
-        elif step not in plan.conditional or (answer := self.oracle.condition(step)) is True:
-            self._admit(step, now)
-        elif answer is False:
-            self._pass_over(step, r.SKIP, ("its when= was false", True), now)
-        else:
-            self._pass_over(step, r.FAIL, answer, now)
-
-    def _pass_over(self, step: int, kind: int, data: Any, now: float) -> None:
-        """The step will not run, so it handles none of the failures that were routed to it."""
-        self.end_with(kind, step, now, data)
-        for source, label in self.plan.routes.get(step, ()):
-            if label == ON_FAILURE and self.status[source] == FAILED and source not in self.plan.tolerated:
-                self._blame(source, now)
-
-    def _admit(self, step: int, now: float) -> None:
-        shape = self.plan.shape
-        if step in shape.maps:
-            count = self.oracle.item_count(step)
-            if isinstance(count, int):
-                self.record(r.EXPAND, step, now, count)
-                fan_out(self, step, now)
-            else:
-                self.end_with(r.FAIL, step, now, count)
-        elif step in shape.sleeps or step in shape.signals:
-            duration = shape.sleeps.get(step, shape.signals.get(step))
-            self.record(r.WAIT, step, now, None if duration is None else now + duration)
-            if step in self.signals:
-                self.end_with(r.DONE, step, now, self.signals[step])
-            elif duration is not None:
-                self._set_timer(now + duration, step)
-        else:
-            self.ready.append(step)
 
     def halt(self, node: int) -> None:
         if self.status[node] == RUNNING or node in self.offers:

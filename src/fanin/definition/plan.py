@@ -51,6 +51,7 @@ class Plan:
         """Whether a step just runs once all that it waits for is done."""
         for step in (*self.cleanup, *self.conditional, *self.targets, *shape.maps, *shape.sleeps, *shape.signals):
             self.simple[step] = False
+        # A step with an `on_success` goes on to the next one only when it does not succeed.
         for step, routes in self.routes.items():
             if any(source in shape.on_success for source, _ in routes):
                 self.simple[step] = False

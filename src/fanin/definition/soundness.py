@@ -1,15 +1,14 @@
 """Problems that show only in the whole graph: cycles, misplaced clean-up, and steps that can never run."""
 
 from collections.abc import Iterator
-from functools import reduce
 from itertools import islice
-from operator import and_
 
 from fanin.definition.names import listed
 from fanin.definition.plan import NEXT, ON_FAILURE, ON_SUCCESS, Plan
 
 # Each tracked step widens a mask on every other step, so the search for contradictions is bounded.
 _MOST_TRACKED = 4096
+_ALL_BITS = -1
 
 
 def graph_problems(plan: Plan) -> Iterator[str]:
@@ -65,21 +64,27 @@ def _cycles(plan: Plan) -> Iterator[str]:
 
 
 def _contradictions(plan: Plan) -> Iterator[str]:
-    """Steps that need one step both to succeed and to fail."""
+    """Steps that need one step both to succeed and to fail.
+
+    Each step with an `on_failure` gets a bit. A step's two masks say which of those must have succeeded, and which
+    must have failed, for it to run.
+    """
     tracked = list(islice(plan.shape.on_failure, _MOST_TRACKED))
     bits = {step: 1 << place for place, step in enumerate(tracked)}
     must_succeed = [0] * plan.size
     must_fail = [0] * plan.size
     for step in plan.order:
         succeed = fail = 0
+        if routes := plan.routes.get(step):
+            succeed = fail = _ALL_BITS  # Any one route will do, so only what all of them need is needed.
+            for source, label in routes:
+                bit = bits.get(source, 0)
+                after_success = label == ON_SUCCESS or (label == NEXT and source not in plan.conditional)
+                succeed &= must_succeed[source] | (bit if after_success else 0)
+                fail &= must_fail[source] | (bit if label == ON_FAILURE else 0)
         for source in plan.required[step]:
             succeed |= must_succeed[source] | bits.get(source, 0)
             fail |= must_fail[source]
-        if routes := plan.routes.get(step):
-            on_success = (kind == ON_SUCCESS or (kind == NEXT and s not in plan.conditional) for s, kind in routes)
-            pairs = zip(routes, on_success, strict=True)
-            succeed |= reduce(and_, (must_succeed[s] | bits.get(s, 0) * needed for (s, _), needed in pairs))
-            fail |= reduce(and_, (must_fail[s] | bits.get(s, 0) * (kind == ON_FAILURE) for s, kind in routes))
         if both := succeed & fail:
             torn = plan.names[tracked[both.bit_length() - 1]]
             yield (

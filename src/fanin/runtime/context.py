@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, overload
 
@@ -11,6 +10,7 @@ from fanin.definition.durations import Duration
 from fanin.definition.names import name_of
 from fanin.definition.step import Step, StepRef
 from fanin.errors import Fatal, InvalidInput, ResultUnavailable
+from fanin.runtime.blocking import refuse_inside_loop
 from fanin.runtime.failures import StepError
 
 if TYPE_CHECKING:
@@ -124,9 +124,7 @@ class Context[Input = Any]:
 
     def run_sync(self, workflow: WorkflowRef, input: Any = None, *, key: object = None) -> RunState:
         """`run`, for a plain `def`."""
-        with suppress(RuntimeError):
-            asyncio.get_running_loop()
-            raise Fatal("ctx.run_sync() was called while an event loop is running. Use `await ctx.run()` here.")
+        refuse_inside_loop("ctx", Fatal)
         return asyncio.run(self.run(workflow, input, key=key))
 
     @cached_property

@@ -28,6 +28,7 @@ STEP_PRIORITY_SHIFT = 105
 AGE_SHIFT = 32
 
 _UNDO_RETRY = Retry()
+_KINDS: dict[type, str] = {MapStep: "map", SleepStep: "sleep", WaitStep: "wait"}
 
 
 class Binding(Struct):
@@ -129,9 +130,6 @@ def _todays_steps(plan: Plan, workflow: Workflow | None) -> list[Step[Any] | Non
         return list(workflow.steps)
     today = {(step.name, _KINDS.get(type(step), "step")): step for step in workflow.steps}
     return [today.get((name, plan.shape.kind(number))) for number, name in enumerate(plan.names)]
-
-
-_KINDS: dict[type, str] = {MapStep: "map", SleepStep: "sleep", WaitStep: "wait"}
 
 
 def _bindings(steps: list[Step[Any] | None], workflow: Workflow) -> list[Binding | None]:

@@ -21,6 +21,12 @@ from fanin.runtime.step_state import STATUSES, StepState, StepStatus
 from fanin.runtime.view import View
 from fanin.runtime.waits import Holders, Wait, run_wait
 
+_SUMMARY = (
+    *("id", "workflow", "status", "parallel", "priority", "current_step", "created_at", "ended_at"),
+    *("error", "reason", "worker", "root_id", "parent_id", "event"),
+)
+_STEP_LISTS = ("active_steps", "completed_steps", "failed_steps", "critical_path")
+
 
 class RunStatus(StrEnum):
     RUNNING = "running"
@@ -199,11 +205,8 @@ class RunState:
 
     def to_dict(self, *, results: bool = True) -> dict[str, Any]:
         """Plain JSON data. Without `results` it leaves out what may be large: the input, payload and results."""
-        members = "id workflow status parallel priority current_step created_at ended_at error reason worker"
-        data = {name: as_json(getattr(self, name)) for name in (*members.split(), "root_id", "parent_id", "event")}
-        data |= {
-            name: getattr(self, name) for name in ("active_steps", "completed_steps", "failed_steps", "critical_path")
-        }
+        data = {name: as_json(getattr(self, name)) for name in _SUMMARY}
+        data |= {name: getattr(self, name) for name in _STEP_LISTS}
         data["wait"] = self.wait.to_dict() if self.wait else None
         if results:
             data["input"] = as_json(self._view.program.values.plain(self._view.held_input))

@@ -1,9 +1,10 @@
 """A journal read as a story: each change of status, in order."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
+
+from msgspec import Struct
 
 from fanin.core import records
 from fanin.core.facts import Facts
@@ -14,8 +15,7 @@ from fanin.runtime.state import RunState, RunStatus
 from fanin.runtime.step_state import STATUSES, StepStatus
 
 
-@dataclass(frozen=True, slots=True)
-class Transition:
+class Transition(Struct, frozen=True):
     """A step, one item of it or its undo has a new status. With no `step`, the run has."""
 
     run_id: str

@@ -12,6 +12,7 @@ from fanin.definition.durations import Duration, checked_seconds
 from fanin.definition.step import DEFAULT_QUEUE
 from fanin.definition.workflow import Workflow
 from fanin.errors import FaninError, RunConflict
+from fanin.runtime.blocking import refuse_inside_loop
 from fanin.runtime.context import Middleware
 from fanin.runtime.durable.engine import Engine
 from fanin.runtime.origin import new_id
@@ -70,9 +71,7 @@ def run_sync(
     workflow: Workflow, input: Any = None, *, start: datetime | None = None, **options: Unpack[Options]
 ) -> RunState:
     """`run`, for a test that has no event loop."""
-    with suppress(RuntimeError):
-        asyncio.get_running_loop()
-        raise FaninError("run_sync() was called while an event loop is running. Use `await testing.run()` here.")
+    refuse_inside_loop("testing")
     return _drive(VirtualLoop(start), _run(workflow, input, **options))
 
 

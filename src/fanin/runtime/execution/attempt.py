@@ -173,6 +173,7 @@ class Attempt(WritingScope):
         if not self.straggling:
             self._judge()
             if self.task and self.task.cancel():
+                # The loop holds its tasks only weakly.
                 self._keeper = self.host.dispatcher.loop.create_task(_close_with_the_loop(self.task))
         if self._verdict:
             self._verdict.retry_in = None
