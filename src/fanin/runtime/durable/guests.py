@@ -1,7 +1,7 @@
 """Steps that a worker runs for runs that it does not own."""
 
 import asyncio
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +28,7 @@ _UNSTARTED = Verdict(cut_short=True, spent=False)
 _KEPT_FOR = 5.0
 _MOST_KEPT = 64
 _MOST_FROM_A_LANE = 5000
-"""Steps that wait for a limit hold no slot, so nothing else bounds how many a worker takes."""
+"""Steps that wait for a limit or a child hold no slot, so nothing else bounds how many a worker takes."""
 _read_ticket = msgpack.Decoder(mail.Ticket).decode
 
 
@@ -74,6 +74,9 @@ class Guest(Resident):
         if attempt := self.seat(node, slots):
             self._send(mail.Started(self.tokens[node], now, not self.worker.intake.found_runs))
             self.worker.starting.append(attempt)
+            if self.origin.family:
+                # It may go on to wait for a child of its own, whose steps come through the same lane.
+                self.worker.guests.discount(self.tokens[node])
 
     def launch(self, attempt: Attempt) -> None:
         if attempt.launched:
@@ -120,7 +123,8 @@ class Guests:
         self._worker = worker
         self.seated: dict[str, tuple[Guest, int, str]] = {}
         """Each token's run, node and lane."""
-        self._from_lane: Counter[str] = Counter()
+        self._from_lane: defaultdict[str, set[str]] = defaultdict(set)
+        """The tokens that count against each lane."""
         self.arriving: list[Offer] = []
         self._copies: dict[str, Guest] = {}
         self._loader: asyncio.Task[None] | None = None
@@ -139,14 +143,18 @@ class Guests:
 
     def settle(self, run: str, token: str, verdict: Verdict) -> None:
         outbox = self._worker.outbox
-        if seat := self.seated.pop(token, None):
-            self._from_lane[seat[2]] -= 1
+        self.discount(token)
+        self.seated.pop(token, None)
         outbox.messages.append(mail.message(run, mail.Ended(token, verdict)))
         outbox.settled.append(token)
         self._worker.wake()
 
+    def discount(self, token: str) -> None:
+        if seat := self.seated.get(token):
+            self._from_lane[seat[2]].discard(token)
+
     def is_crowded(self, lane: str) -> bool:
-        return self._from_lane[lane] >= _MOST_FROM_A_LANE
+        return len(self._from_lane[lane]) >= _MOST_FROM_A_LANE
 
     def hosts(self) -> set[Guest]:
         return {guest for guest, _, _ in self.seated.values()}
@@ -191,7 +199,7 @@ class Guests:
         if guest and guest.knows_enough(ticket) and guest.can_run(node := ticket.node):
             guest.tokens[node] = offer.key
             self.seated[offer.key] = guest, node, offer.lane
-            self._from_lane[offer.lane] += 1
+            self._from_lane[offer.lane].add(offer.key)
             guest.enqueue(node)
             return
         # During a deploy, another worker on the queue may have the handler that this one lacks.

@@ -3,6 +3,7 @@
 from asyncio import TimerHandle
 from typing import TYPE_CHECKING
 
+from fanin.runtime.durable.lanes import run_lane
 from fanin.runtime.durable.revival import revive_claimed
 from fanin.runtime.durable.served_lanes import ServedLanes
 from fanin.runtime.durable.starts import Start
@@ -30,6 +31,8 @@ class Intake:
         self.lanes = ServedLanes(worker)
         self._checked_above: int | None = None
         self._lowest_started = 0
+        self._crowded_to_check: list[str] = []
+        """Workflows that the last claim left out for their waiting parents, and that may have more urgent runs."""
         self._bite = _FIRST_BITE
         self._timer: tuple[float, TimerHandle] | None = None
 
@@ -80,8 +83,13 @@ class Intake:
             room = max(room, min(worker.dispatcher.slots + _LOOK_AHEAD - len(worker.runs), _LOOK_AHEAD))
         if self.lanes.any_has_drained():
             self.backlog, self._checked_above = True, None
-        if self.backlog and room > 0:
+        if self._crowded_to_check and room > 0:
+            self._ask_past_parents(batch, room)
+        elif self.backlog and room > 0:
             self.backlog = False
+            if crowded := self.lanes.parents.crowded:
+                self._crowded_to_check = list(crowded & self.lanes.homes)
+                worker.wake()
             # Bites that start small and double leave some of a burst for the peers that heard of it too.
             batch.claim = Claim(self.lanes.for_claim(), min(room, self._bite) if worker.spreading.peers else room)
         elif self.backlog:
@@ -100,7 +108,7 @@ class Intake:
                 self.backlog = True
                 self._worker.wake()
         elif reply.claimed:
-            self._checked_above = None
+            self.backlog, self._checked_above = True, None
         self.expect(reply.next_wake)
         if reply.claimed:
             await revive_claimed(self._worker, reply)
@@ -124,6 +132,12 @@ class Intake:
         if bar != self._checked_above:
             self._checked_above = bar
             batch.claim = Claim(self.lanes.for_claim(), min(worker.dispatcher.slots, _MOST_AT_ONCE), above=bar)
+
+    def _ask_past_parents(self, batch: Batch, room: int) -> None:
+        parents, workflow = self.lanes.parents, self._crowded_to_check.pop()
+        if workflow in parents.crowded:
+            batch.claim = Claim([run_lane(workflow)], room, above=parents.bar(workflow))
+        self._worker.wake()
 
     def _on_timer(self) -> None:
         self._timer = None

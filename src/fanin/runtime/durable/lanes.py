@@ -19,18 +19,25 @@ class SideLane(Struct, frozen=True, omit_defaults=True):
     fingerprint: str = ""
     """Of the graph whose handlers are lacking."""
     limit: str = ""
+    children: bool = False
 
     @property
     def name(self) -> str:
-        return f"side:{digest(self.workflow, self.handlers, self.fingerprint, self.limit)}"
+        return f"side:{digest(self.workflow, self.handlers, self.fingerprint, self.limit, self.children)}"
 
 
-def run_lane(workflow: str) -> str:
-    return f"run:{workflow}"
+def run_lane(workflow: str, family: str | None = None) -> str:
+    """A run that has a `family` is a child."""
+    return through_lane(workflow) if family else f"run:{workflow}"
 
 
-def offer_lane(queue: str, workflow: str) -> str:
-    return f"step:{len(queue)}:{queue}:{workflow}"
+def through_lane(workflow: str) -> str:
+    """For children and cancelled runs, which must not wait behind a backlog of parents."""
+    return f"through:{workflow}"
+
+
+def offer_lane(queue: str, workflow: str, *, children: bool) -> str:
+    return f"{'child-step' if children else 'step'}:{len(queue)}:{queue}:{workflow}"
 
 
 def home_queue(program: Program) -> str:

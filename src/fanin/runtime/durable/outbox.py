@@ -9,7 +9,6 @@ from fanin.core import records
 from fanin.core.status import DONE, PENDING
 from fanin.runtime.durable import mail
 from fanin.runtime.durable.journal import encode_chunk
-from fanin.runtime.durable.lanes import offer_lane, run_lane
 from fanin.runtime.durable.notices import Notice
 from fanin.runtime.durable.owned import OwnedRun
 from fanin.runtime.durable.starts import Start
@@ -113,7 +112,7 @@ class Outbox:
                 run.tokens[token] = node
                 facts.record(records.OFFER, node, now, (token, queue))
                 priority = _offer_priority(origin.priority, run.binding(node).step.priority)
-                yield Offer(token, origin.id, offer_lane(queue, run.program.name), priority, ticket)
+                yield Offer(token, origin.id, run.offer_lane(node), priority, ticket)
 
     def _cancel_deserted_children(self, run: OwnedRun, now: float) -> None:
         machine = run.facts
@@ -132,7 +131,7 @@ class Outbox:
         if program.plan.shape.chains and not run.facts.filtered:
             self.runs += self._chained(run, outcome, now)
         note = "" if run.facts.smooth else storable(state.reason or "", 300)
-        return Leave(outcome, run_lane(program.name), program.fingerprint, None, now, note)
+        return Leave(outcome, run.lane, program.fingerprint, None, now, note)
 
     def _chained(self, run: OwnedRun, outcome: str, now: float) -> Iterator[NewRun]:
         client, parent, chains = self._worker.client, run.origin, run.program.plan.shape.chains
@@ -149,18 +148,17 @@ class Outbox:
     def _rest(self, run: OwnedRun, now: float) -> Leave | None:
         """How a run with no attempt here leaves the worker, if it should."""
         worker, program = self._worker, run.program
-        lane = run_lane(program.name)
         if run.queued and not worker.draining:
             return self._make_room(run, now) if run.gated and run.waits_at else None
         if run.queued:
-            return Leave(RUNNING, lane, program.fingerprint, NOW)
+            return Leave(RUNNING, run.lane, program.fingerprint, NOW)
         wake_at = run.next_wake()
         soon = run.facts.offers or (wake_at is not None and wake_at - now <= PARK_AFTER)
         stays = worker.own_only or (soon and (len(worker.runs) <= worker.most_runs or run.size > _LARGE_RUN))
         if stays and not worker.draining:
             return None
         note = RunState(View(run.facts, program, run.origin), RUNNING, None).reason or ""
-        return Leave(RUNNING, lane, program.fingerprint, wake_at, note=storable(note, 300))
+        return Leave(RUNNING, run.lane, program.fingerprint, wake_at, note=storable(note, 300))
 
     def _make_room(self, run: OwnedRun, now: float) -> Leave | None:
         """A run that waits only for limits does so in the store, if too many wait here."""
@@ -179,7 +177,7 @@ class Outbox:
         pause = min(max((now - run.origin.created_at) / 4, 1.0), 60.0)
         expiry = min(gate.timer.when() - worker.link.loop.time() if gate.timer else 0.0 for gate in gates)
         again = now + max(pause, expiry)
-        return Leave(RUNNING, run_lane(program.name), program.fingerprint, min(again, wake_at or again), note=note)
+        return Leave(RUNNING, run.lane, program.fingerprint, min(again, wake_at or again), note=note)
 
 
 def _offer_priority(run: int, step: int) -> int:

@@ -11,7 +11,7 @@ from fanin.core.machine import Machine
 from fanin.core.status import DONE, PENDING, RUNNING
 from fanin.definition.step import DEFAULT_QUEUE
 from fanin.errors import WorkerLost
-from fanin.runtime.durable import mail
+from fanin.runtime.durable import lanes, mail
 from fanin.runtime.durable.link import log
 from fanin.runtime.durable.resident import Resident
 from fanin.runtime.durable.starts import held_as
@@ -54,6 +54,12 @@ class OwnedRun(Resident, Driver):
     @cached_property
     def tokens(self) -> dict[str, int]:
         return {offer[0]: node for node, offer in self.facts.offers.items()}
+
+    @property
+    def lane(self) -> str:
+        """Where it waits when it has no owner."""
+        name = self.program.name
+        return lanes.through_lane(name) if self.facts.cancelled else lanes.run_lane(name, self.origin.family)
 
     def begin(self, now: float) -> None:
         """Set going a run that has nothing but its origin."""
@@ -137,6 +143,9 @@ class OwnedRun(Resident, Driver):
 
     def queue_of(self, node: int) -> str:
         return self.binding(node).step.queue or DEFAULT_QUEUE
+
+    def offer_lane(self, node: int) -> str:
+        return lanes.offer_lane(self.queue_of(node), self.program.name, children=bool(self.origin.family))
 
     def offer(self, node: int) -> str:
         """Send a queued node to the store with the next batch. Returns the offer's token."""

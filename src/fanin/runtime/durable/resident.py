@@ -62,7 +62,9 @@ class Resident(Host):
             await client._writer.room_for(size)
 
     async def child(self, call: ChildCall, workflow: WorkflowRef, input: Any) -> Ending:
-        client = self.worker.client
+        client, parents, topmost = self.worker.client, self.worker.intake.lanes.parents, not self.origin.family
+        if topmost:
+            parents.add(self.program.name, self.origin.priority)
         try:
             await client._start_child(call, workflow, input)
             return await client._waiters.wait(call.id)
@@ -71,6 +73,9 @@ class Resident(Host):
                 with suppress(UnknownRun):
                     await self._cancel_child(call.id)
             raise
+        finally:
+            if topmost:
+                parents.remove(self.program.name, self.origin.priority)
 
     async def _cancel_child(self, child: str) -> None:
         worker, client = self.worker, self.worker.client

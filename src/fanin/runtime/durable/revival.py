@@ -31,7 +31,7 @@ async def revive_claimed(worker: Worker, reply: Reply) -> None:
         except Exception as error:
             if isinstance(error, StoreError) and not isinstance(error, UnreadableRun):
                 # The store refused to show the run's graph, which is no fault of the run.
-                _set_aside(worker, stored, run_lane(row.workflow), str(error), worker.link.clock() + 1)
+                _set_aside(worker, stored, run_lane(row.workflow, row.family), str(error), worker.link.clock() + 1)
             else:
                 problem = error if isinstance(error, UnreadableRun) else UnreadableRun(row.id, error)
                 log.error("%s", problem, extra={"run_id": row.id})

@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING
 
 from fanin.runtime.durable.catalog import entry
-from fanin.runtime.durable.lanes import LANES, SideLane, home_queue, offer_lane, run_lane
+from fanin.runtime.durable.lanes import LANES, SideLane, home_queue, offer_lane, run_lane, through_lane
 from fanin.runtime.durable.owned import OwnedRun
+from fanin.runtime.durable.parents import Parents
 from fanin.runtime.durable.peers import read_profile
 from fanin.runtime.execution.gates import Gate
 from fanin.runtime.program import Program
@@ -23,6 +24,7 @@ class ServedLanes:
         """The workflows whose runs it may own."""
         self.offers: list[str] = []
         self.has_step_priorities = False
+        self.parents = Parents(worker.dispatcher.slots, worker.look)
         self._programs: set[Program] = set()
         self._runs: list[str] = []
         self._side: dict[str, SideLane] = {}
@@ -43,7 +45,7 @@ class ServedLanes:
         mine = {name: lane for name, lane in self._side.items() if lane.workflow in self.homes}
         before = self._runs, self._overflow
         self._overflow = {name: lane for name, lane in mine.items() if lane.limit}
-        self._runs = [run_lane(name) for name in sorted(self.homes)] + [
+        self._runs = [lane(name) for name in sorted(self.homes) for lane in (run_lane, through_lane)] + [
             name
             for name, lane in mine.items()
             if lane.handlers
@@ -51,14 +53,26 @@ class ServedLanes:
             and programs[lane.workflow].handler_names() >= set(lane.handlers)
         ]
         # A step keeps the queue to which it was sent, even if today's code names another.
-        self.offers = [offer_lane(queue, name) for name in programs for queue in self._worker.queues]
+        self.offers = [
+            offer_lane(queue, name, children=children)
+            for name in programs
+            for queue in self._worker.queues
+            for children in (False, True)
+        ]
         return before != (self._runs, self._overflow)
 
     def for_claim(self) -> list[str]:
-        if not self._overflow:
-            return self._runs
-        self._left_out = {name for name in self._overflow if not self._has_room(name)}
-        return self._runs + [name for name in self._overflow if name not in self._left_out]
+        lanes = self._runs
+        if self._overflow:
+            self._left_out = {name for name in self._overflow if not self._has_room(name)}
+            lanes = lanes + [name for name in self._overflow if name not in self._left_out]
+        if crowded := self.parents.crowded:
+            held_back = {run_lane(name) for name in crowded}
+            held_back |= {
+                name for name, side in self._overflow.items() if side.workflow in crowded and not side.children
+            }
+            lanes = [name for name in lanes if name not in held_back]
+        return lanes
 
     def any_has_drained(self) -> bool:
         return bool(self._left_out) and any(map(self._has_room, self._left_out))
@@ -78,7 +92,7 @@ class ServedLanes:
             return None
         if len(gate.runs) <= 2 * crowd and any(other.origin.priority < priority for other in gate.runs):
             return None
-        lane = SideLane(run.program.name, limit=gate.need.key)
+        lane = SideLane(run.program.name, limit=gate.need.key, children=bool(run.origin.family))
         if (name := lane.name) not in self._side:
             if len(self._overflow) >= _MOST_OVERFLOW_LANES:
                 return None

@@ -9,7 +9,6 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from fanin.errors import FaninError
-from fanin.runtime.durable.lanes import offer_lane
 from fanin.runtime.durable.owned import OwnedRun
 from fanin.runtime.durable.peers import read_profile
 from fanin.runtime.execution.attempt import Attempt
@@ -73,7 +72,7 @@ class Spreading:
                 heappop(queue)
                 run.dismiss(node)
                 continue
-            lane = offer_lane(run.queue_of(node), run.program.name)
+            lane = run.offer_lane(node)
             if self._untaken_by_lane[lane] >= self._demand(run, node, lane, now):
                 self._looking = self._looking or worker.link.spawn(self._look_at_peers())
                 return

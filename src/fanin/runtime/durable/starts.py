@@ -33,7 +33,7 @@ class Start(Struct):
             origin.id,
             name,
             self.target.fingerprint,
-            run_lane(name),
+            run_lane(name, origin.family),
             origin.priority,
             origin.created_at,
             chunk or encode_chunk([origin_record(origin)]),

@@ -20,7 +20,7 @@ from fanin.definition.step import StepRef, WaitStep
 from fanin.errors import InvalidInput, RunConflict
 from fanin.runtime.durable import mail
 from fanin.runtime.durable.journal import UnreadableRun, encode_chunk, origin_record, records_in, restore
-from fanin.runtime.durable.lanes import run_lane
+from fanin.runtime.durable.lanes import run_lane, through_lane
 from fanin.runtime.durable.notices import Notice
 from fanin.runtime.durable.orders import Order
 from fanin.runtime.durable.starts import held_as, held_by_schema
@@ -71,9 +71,9 @@ async def cancel(client: Client, run: str) -> bool:
         # The message is kept only if the write is refused.
         leave = Leave("cancelled", run_lane(row.workflow), row.fingerprint, None, now)
         order.write = _foreign_write(stored, journal, leave)
-    elif row.owner is None and row.wake_at == NOW:
-        # It may have been set aside in a lane that no worker asks for.
-        order.write = _foreign_write(stored, [], Leave(RUNNING, run_lane(row.workflow), row.fingerprint, NOW))
+    elif row.owner is None:
+        # It may be in a lane that no worker asks for.
+        order.write = _foreign_write(stored, [], Leave(RUNNING, through_lane(row.workflow), row.fingerprint, NOW))
         order.messages[:0] = _unread(stored)
     written, delivered = await client._orders(order)
     if delivered:
@@ -186,7 +186,7 @@ async def resume(
         if not running:
             journal.append(resumption(view.facts, choose(view), token, link.clock()))
         wake_at = view.origin.starts_at if running and view.origin.starts_at else NOW
-        leave = Leave(RUNNING, run_lane(row.workflow), view.program.fingerprint, wake_at)
+        leave = Leave(RUNNING, run_lane(row.workflow, row.family), view.program.fingerprint, wake_at)
         client._waiters.forget(run)
         if (await client._orders(Order(_unread(stored), _foreign_write(stored, journal, leave)))).written:
             return
