@@ -262,3 +262,23 @@ async def test_a_traceback_reads_as_pythons_own_each_time(wrap):
 
     state = await run_steps(Step("a", handler, retry=Retry(3, delay=0)))
     assert [attempt.error.traceback for attempt in state.steps["a"].history] == expected
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3, 10])
+@virtual_time
+async def test_a_second_cancel_leaves_no_child_behind(s, turns):
+    child = Workflow("child", [s.step("slow", takes=60), s.step("tidy", always=True, takes=60)])
+
+    async def parent(ctx):
+        await ctx.run(child)
+
+    task = asyncio.create_task(Workflow("w", [Step("a", parent)]).run())
+    await asyncio.sleep(0)
+    task.cancel()
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    task.cancel()
+    await asyncio.wait([task])
+    async with asyncio.timeout(30):
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
+    assert task.cancelled() and asyncio.all_tasks() == {asyncio.current_task()}

@@ -6,6 +6,7 @@ import logging
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from enum import Enum
 
 import pytest
 
@@ -57,6 +58,8 @@ async def test_to_dict_is_json_whatever_the_values(s):
         "text": "\ud800",
         1: NOON,
         "o": ...,
+        "enum": Enum("Odd", {"A": float("inf")}).A,
+        "subclass": type("Text", (str,), {})("a"),
     }
     state = await run_steps(Step("a", lambda: values), s.failing("b"), s.step("c"), input={"day": 1})
     data = json.loads(json.dumps(state.to_dict(), allow_nan=False, ensure_ascii=False).encode())
@@ -68,6 +71,8 @@ async def test_to_dict_is_json_whatever_the_values(s):
         "text": "\\ud800",
         "1": "2027-01-05T12:00:00+00:00",
         "o": "Ellipsis",
+        "enum": "inf",
+        "subclass": "a",
     }
     expected = {"id": state.id, "workflow": "w", "status": "failed", "parallel": False, "current_step": 1}
     expected |= {"workflow": "test", "active_steps": [], "completed_steps": ["a"], "payload": {"day": 1}}

@@ -223,6 +223,9 @@ class Machine(Facts):
 
     def abandon(self, now: float) -> None:
         """End a cancelled run at once, with no more undos or clean-up."""
+        if not self.cancelled:  # A child may have yet to hear of the first cancel.
+            self.record(r.CANCEL, r.RUN, now)
+        self.stopping, self.smooth = True, False
         for node, status in enumerate(self.status):
             if status < DONE:
                 self.halt(node)

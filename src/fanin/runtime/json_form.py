@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from enum import Enum
 from typing import Any
 
 import msgspec
@@ -68,6 +69,10 @@ def _leaf(value: Any) -> Any:
         return float(value) if math.isfinite(value) else str(value)
     if isinstance(value, datetime):
         return value.isoformat()
+    if isinstance(value, Enum):
+        return as_json(value.value)
+    if isinstance(value, str | int):
+        return _leaf(str.__str__(value) if isinstance(value, str) else int(value))
     try:
         return msgspec.to_builtins(value)
     except TypeError:
