@@ -5,8 +5,9 @@ import json
 
 import pytest
 
-from fanin import InvalidInput, Retry, Workflow
+from fanin import InvalidInput, Retry, Step, Workflow
 from tests.engine.flows import Script, approval, echo, ids, reaches
+from tests.support.waiting import until
 
 
 def story(transitions):
@@ -126,3 +127,22 @@ async def test_lists_filter_by_workflow_and_status(engine_on):
         for wrong in ({"limit": 0}, {"status": "done"}, {"cursor": "x"}, {"cursor": 1}, {"workflow": 1}):
             with pytest.raises(InvalidInput, match=next(iter(wrong))):
                 await engine.list_runs(**wrong)
+
+
+async def test_a_queue_that_nobody_serves_is_told_from_one_that_is_busy(worker):
+    async def train():
+        await asyncio.Event().wait()
+
+    async def waits_for(run, kind):
+        wait = (await run.state()).wait
+        return wait and wait.kind == kind and wait
+
+    workflow = Workflow("flow", [Step("quick", lambda: 1), Step("train", train, queue="gpu")])
+    async with worker(workflows=[workflow]) as engine:
+        first = await engine.start(workflow)
+        wait = await until(lambda: waits_for(first, "worker"), timeout=30)
+        assert (wait.step, wait.reason.endswith('the queue "gpu"')) == ("train", True)
+        async with worker(workflows=[workflow], queues=["gpu"], concurrency=1):
+            await reaches(first, "train", "running")
+            second = await engine.start(workflow)
+            await until(lambda: waits_for(second, "queue"), timeout=30)

@@ -15,8 +15,8 @@ from fanin.errors import InvalidInput
 from fanin.runtime.clock import moment
 from fanin.runtime.durable.catalog import WORKFLOWS, Registration
 from fanin.runtime.durable.client import Client
+from fanin.runtime.durable.hindrances import is_alive
 from fanin.runtime.durable.peers import read_profile
-from fanin.runtime.durable.run import is_alive
 from fanin.runtime.durable.schedules import SCHEDULES, Schedule
 from fanin.runtime.json_form import as_json
 from fanin.runtime.state import RunStatus

@@ -11,18 +11,14 @@ from fanin.core.records import RESUME
 from fanin.core.status import DONE
 from fanin.definition.durations import Duration, seconds
 from fanin.definition.step import StepRef
-from fanin.runtime.clock import moment, moment_text
-from fanin.runtime.durable import mail, steering
+from fanin.runtime.durable import steering
+from fanin.runtime.durable.hindrances import hindrance_of
 from fanin.runtime.durable.journal import UnreadableRun, records_in, restore, starts_afresh
-from fanin.runtime.durable.link import Link
-from fanin.runtime.durable.peers import read_profile
 from fanin.runtime.durable.waiters import Ending
 from fanin.runtime.state import RunState
 from fanin.runtime.transitions import Transition, final_transition, transitions
 from fanin.runtime.view import View
-from fanin.runtime.waits import BEING_CANCELLED, Wait, WaitKind
-from fanin.stores.batch import NOW, RUNNING, StoredRun
-from fanin.stores.protocol import WorkerRow
+from fanin.stores.batch import RUNNING
 
 if TYPE_CHECKING:
     from fanin.runtime.durable.client import Client
@@ -56,7 +52,7 @@ class Run:
         if stored.row.status == RUNNING:
             facts, link = state._view.facts, client._link
             state.worker = stored.row.owner
-            state._hindrance = await self._hindrance(stored, state._view)
+            state._hindrance = await hindrance_of(client, stored, state._view)
             keys = {key for node, detail in facts.details.items() if facts.status[node] < DONE for key in detail.gates}
             if keys:
                 state._holders = await link.call(link.store.holders, sorted(keys)[:_MOST_LIMITS_SHOWN])
@@ -138,29 +134,3 @@ class Run:
         if (worker := self._client._worker) and worker.own_only:
             worker.intake.wanted.add(self.id)
             worker.look()
-
-    async def _hindrance(self, stored: StoredRun, view: View) -> Wait | None:
-        row, link = stored.row, self._client._link
-        if row.wake_at == NOW and row.note.startswith("no worker"):
-            return Wait(WaitKind.HANDLER, row.note)
-        if mail.Cancel() in steering.letters_in(stored):
-            return BEING_CANCELLED
-        if row.owner is not None:
-            if self.id in self._client._waiters.owned:
-                return None
-            owner = next((worker for worker in await self._client._roster(None) if worker.id == row.owner), None)
-            if owner is None or is_alive(owner, link):
-                return None
-            return Wait(WaitKind.WORKER, "its worker has stopped, and none has taken over")
-        if row.wake_at and row.wake_at == view.origin.starts_at and row.wake_at > link.clock():
-            return Wait(WaitKind.START, f"starts at {moment_text(row.wake_at)}", until=moment(row.wake_at))
-        if row.wake_at is None or row.wake_at > link.clock():
-            return None
-        workers = [read_profile(worker.info) for worker in await self._client._roster(None) if is_alive(worker, link)]
-        if any(row.workflow in worker.workflows for worker in workers):
-            return Wait(WaitKind.SLOT, "waiting for a worker to have room") if len(stored.chunks) == 1 else None
-        return Wait(WaitKind.WORKER, f'waiting for a worker: none is running that serves "{row.workflow}"')
-
-
-def is_alive(worker: WorkerRow, link: Link) -> bool:
-    return not worker.gone and (link.private or worker.silent_for < read_profile(worker.info).lease)
