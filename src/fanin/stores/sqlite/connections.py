@@ -10,7 +10,7 @@ from typing import Any
 from fanin.errors import StoreError
 from fanin.stores.sqlite import schema
 from fanin.stores.sqlite.base import READ, WRITE
-from fanin.stores.sqlite.database import Database
+from fanin.stores.sqlite.database import Database, file_uri
 
 LOG_LIMIT = 1 << 20
 """The log is cut to this size each time it starts over, so a longer file means that a checkpoint is due."""
@@ -21,7 +21,7 @@ _READERS_PAUSE = 0.1
 
 
 def _connect(path: Path, namespace: str, mode: str = "rw") -> Database:
-    db = Database(f"{path.as_uri()}?mode={mode}", namespace)
+    db = Database(file_uri(path, mode), namespace)
     try:
         db.connection.executescript(
             f"""PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {LOG_LIMIT};

@@ -11,7 +11,9 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
@@ -20,6 +22,11 @@ type Types = tuple[type, ...]
 
 _MOST_ITEMS = 256
 _CACHED_STATEMENTS = 512
+
+
+def file_uri(path: Path, mode: str) -> str:
+    """`Path.as_uri` would import an HTTP client, which takes a tenth of a short command's time."""
+    return f"file:{quote(bytes(path), safe='')}?mode={mode}"
 
 
 class Database:

@@ -10,6 +10,8 @@ import threading
 from contextlib import closing, suppress
 from pathlib import Path
 
+from fanin.stores.sqlite.database import file_uri
+
 
 class Presence:
     """The locks of one store and its twins, held until the last of them closes."""
@@ -62,7 +64,7 @@ class Presence:
         if worker in self._held:
             return False
         try:
-            with closing(sqlite3.connect(f"{self._file(worker).as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
+            with closing(sqlite3.connect(file_uri(self._file(worker), "ro"), uri=True, timeout=0)) as probe:
                 return bool(probe.execute("PRAGMA user_version").fetchone()[0])
         except sqlite3.Error:
             return False
