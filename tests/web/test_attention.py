@@ -76,6 +76,13 @@ async def test_a_crowd_of_newer_runs_does_not_hide_one_that_is_stuck(http, engin
     assert "stuck" not in [run["id"] for run in (await http.get("api/attention")).json()["running"]]
 
 
+async def test_a_crowd_of_approvals_does_not_hide_a_less_urgent_holdup(http, engine):
+    await engine.start_many("order", [{"cents": 1}] * 50)
+    await reaching(await engine.start("limited", id="holder"), "work", "running")
+    await engine.start("limited", id="queued")
+    assert "queued" in await holdups_once(http, ["signal", "slot", "running", *["signal"] * 27])
+
+
 async def test_a_run_whose_only_worker_was_killed_has_no_worker(durable_url, namespace, tmp_path):
     with Fleet(tmp_path, "tests.web.workflows", durable_url, namespace, lease=1) as fleet:
         [worker] = await fleet.start(1)

@@ -112,6 +112,17 @@ async def test_a_run_that_a_deploy_left_behind_is_upgraded(page, url, namespace)
         await expect(page.locator(".node")).to_have_text([re.compile("^new: done")])
 
 
+async def test_two_edges_between_the_same_steps_have_labels_apart(page, http, engine):
+    workflow = Workflow("twice", [Step("numbers", lambda: [1])])
+    workflow.map(over="numbers", name="each")(lambda ctx, item: item)
+    await engine.run(workflow, id="t")
+    await page.goto(f"{http.base_url}#/runs/t")
+    labels = page.locator(".edge text")
+    await expect(labels).to_have_text(["dependsOn", "next"])
+    upper, lower = [await label.bounding_box() for label in await labels.all()]
+    assert lower["y"] - upper["y"] > upper["height"] * 0.7  # A box has a margin around its letters.
+
+
 async def test_markup_stays_text_and_any_id_opens(page, http, engine, shop):
     shop.outage = MARKUP
     for id in AWKWARD_IDS:

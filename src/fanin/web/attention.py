@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -20,13 +20,15 @@ _REST = 2
 _FAILED_SHOWN = 10
 _FAILED_WITHIN = timedelta(days=1)
 
+type Found = tuple[RunSummary, Holdup]
+
 
 class Attention:
     def __init__(self, engine: Engine, overview: Overview) -> None:
         self._engine = engine
         self._overview = overview
         self._lock = asyncio.Lock()
-        self._found: dict[str, tuple[RunSummary, Holdup]] = {}
+        self._found: dict[str, Found] = {}
         self._pages = deque[tuple[str, str | None]]()
         """For each workflow that the search has not finished with: its name, and the cursor of its next page."""
         self._checked = self._total = 0
@@ -73,16 +75,25 @@ class Attention:
         return await (await self._engine.get(run)).state()
 
     def _keep(self, runs: Iterable[RunSummary], holdups: Iterable[Holdup | None]) -> None:
-        """Only the most urgent stay, so memory does not grow with the store."""
+        """Only a few stay, so memory does not grow with the store."""
         for run, holdup in zip(runs, holdups, strict=True):
             if holdup:
                 self._found[run.id] = run, holdup
             else:
                 self._found.pop(run.id, None)
-        ranked = sorted(self._found.values(), key=lambda found: (URGENCY.index(found[1].kind), found[1].since))
-        self._found = {run.id: (run, holdup) for run, holdup in ranked[:MOST_SHOWN]}
+        self._found = {run.id: (run, holdup) for run, holdup in _in_turns(self._found.values())[:MOST_SHOWN]}
 
     async def _latest_failed(self) -> list[dict[str, Any]]:
         earliest = datetime.now(UTC) - _FAILED_WITHIN
         failed = await self._engine.list_runs(status="failed", limit=_FAILED_SHOWN)
         return [run.to_dict() for run in failed if (run.ended_at or earliest) > earliest]
+
+
+def _in_turns(found: Iterable[Found]) -> list[Found]:
+    """The longest held of each workflow and kind, then the next of each, so that no crowd hides another."""
+    seen, turns = Counter[tuple[str, str]](), dict[str, int]()
+    by_urgency = sorted(found, key=lambda each: (URGENCY.index(each[1].kind), each[1].since))
+    for run, holdup in by_urgency:
+        seen[run.workflow, holdup.kind] += 1
+        turns[run.id] = seen[run.workflow, holdup.kind]
+    return sorted(by_urgency, key=lambda each: turns[each[0].id])

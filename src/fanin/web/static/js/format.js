@@ -44,5 +44,5 @@ export function sentence({ reason, wait }) {
   if (!wait?.until) return text;
   const due = `${wait.until.slice(0, 19).replace("T", " ")} UTC`;
   const end = text.includes(due) ? text.indexOf(due) + due.length : text.length;
-  return [text.slice(0, end), " (", when(wait.until), ")", text.slice(end)];
+  return [text.slice(0, end), " ", h("span.unbroken", "(", when(wait.until), ")"), text.slice(end)];
 }

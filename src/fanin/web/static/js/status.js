@@ -22,7 +22,7 @@ const SHAPES = {
 export const RUN_STATUSES = ["running", "failed", "completed", "cancelled"];
 export const STEP_STATUSES = "failed running waiting pending blocked cancelled undone skipped done".split(" ");
 
-/** For each kind of hold-up, the status that it looks like, and its name. */
+/** For each kind of hold-up, most urgent first: the status that it looks like, and its name. */
 export const HOLDUPS = {
   worker: ["alarm", "No worker"],
   retry: ["waiting", "Retrying"],

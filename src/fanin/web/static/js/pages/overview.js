@@ -6,7 +6,7 @@ import { h, show, svg } from "../dom.js";
 import { count, duration, plural, when } from "../format.js";
 import { runHref, runsHref } from "../links.js";
 import { card, empty, none, table } from "../parts.js";
-import { RUN_STATUSES, badge, icon } from "../status.js";
+import { HOLDUPS, RUN_STATUSES, badge, icon } from "../status.js";
 import { repeat } from "../updates.js";
 import { naming, standing, why } from "./rows.js";
 
@@ -52,6 +52,8 @@ function tiles({ workflows, workers, backlog }) {
 function attention({ running, failed, searching, checked, total }) {
   const heldUp = running.filter(({ holdup }) => !["running", "timer"].includes(holdup.kind)).slice(0, MOST_HELD_UP);
   const moving = running.filter(({ holdup }) => holdup.kind === "running").slice(0, MOST_HELD_UP - heldUp.length);
+  const urgency = ({ holdup }) => Object.keys(HOLDUPS).indexOf(holdup.kind);
+  heldUp.sort((one, other) => urgency(one) - urgency(other));
   const rows = [...heldUp, ...failed.slice(0, MOST_FAILED), ...moving].map((run) => [
     standing(run),
     naming(run),

@@ -14,6 +14,7 @@ const FEW = 30;
 const ROOMY = { roomy: true, height: 50, gapX: 76, gapY: 26, fewestLetters: 13, mostLetters: 22 };
 const COMPACT = { roomy: false, height: 28, gapX: 110, gapY: 8, fewestLetters: 8, mostLetters: 40 };
 const TURN = 26;
+const LABEL_HEIGHT = 12;
 const LETTER = 7.3;
 const ITEM_COUNT = "done 9,999 items".length;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -69,13 +70,15 @@ export class GraphView {
       const link = svg("a", { transform: `translate(${centre.x - size.width / 2} ${centre.y - size.height / 2})` });
       this.#nodes.set(id, { id, kind, centre, link });
     }
+    const pairOf = ({ from, to }) => JSON.stringify([from, to]);
+    const pairs = Map.groupBy(edges, pairOf);
     this.#edges = edges.map((edge, number) => {
       const end = (id, side) => ({
         x: layout.centres.get(id).x + (side * size.width) / 2,
         y: layout.centres.get(id).y,
       });
       const points = [end(edge.from, 1), ...layout.routes[number], end(edge.to, -1)];
-      return { ...edge, element: line(edge, points) };
+      return { ...edge, element: line(edge, points, pairs.get(pairOf(edge)).indexOf(edge)) };
     });
     this.#viewport.element.classList.toggle("crowded", edges.length > FEW);
     this.#viewport.world.replaceChildren(
@@ -150,7 +153,9 @@ function sizeOf(nodes) {
   return { ...size, letters, width: Math.round(letters * LETTER) + 44 };
 }
 
-function line({ from, to, label, optional }, points) {
+/** Edges between the same two steps lie on each other, so the `place` of each among them moves its label. */
+function line({ from, to, label, optional }, points, place) {
+  const rise = place ? -1 - place * LABEL_HEIGHT : 5;
   const curves = points.slice(1).map(({ x, y }, index) => {
     const before = points[index];
     if (x === before.x) {
@@ -169,7 +174,7 @@ function line({ from, to, label, optional }, points) {
     svg("title", `${from} → ${to}: ${label}${optional ? ", optional" : ""}`),
     svg("path", { d: `M${points[0].x} ${points[0].y}${curves.join("")}` }),
     svg("path.head", { d: `M${points.at(-1).x} ${points.at(-1).y}l-7 -3.5v7z` }),
-    svg("text", { x: (first.x + second.x) / 2, y: (first.y + second.y) / 2 - 5 }, text),
+    svg("text", { x: (first.x + second.x) / 2, y: (first.y + second.y) / 2 - rise }, text),
   );
 }
 
