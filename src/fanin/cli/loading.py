@@ -1,27 +1,21 @@
 """Finding workflows in a user's file or module."""
 
-import os
-import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
-from importlib.machinery import SourceFileLoader
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from traceback import StackSummary, TracebackException
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import fanin
 from fanin import DefinitionError
+from fanin.cli.importing import module_at
 from fanin.cli.text import listed, printable_lines
 
 if TYPE_CHECKING:
     from fanin import Workflow
 
-_MACHINERY = (f"{Path(fanin.__file__).parent}{os.sep}", "<frozen importlib", import_module.__code__.co_filename)
 _ENGINE_OPTIONS = (
     *("codec", "middleware", "observers", "concurrency", "queues", "service"),
     *("lease", "drain", "retention", "stall_timeout", "outage_timeout"),
@@ -97,27 +91,13 @@ def engine_options(targets: Sequence[Target]) -> dict[str, Any]:
     return options
 
 
-def names_a_file(argument: str) -> bool:
-    return argument.endswith(".py") or ".py:" in argument
-
-
 def load(argument: str) -> Target:
     # The file and line of a workflow's warning would be one of this command's.
     warnings.formatwarning = lambda message, *_, **__: f"warning: {printable_lines(str(message))}\n"
     if "://" in argument:
         raise DefinitionError("A URL stands where a file or module should. A store's URL goes after --store.")
     place, name = _split(argument)
-    path = Path(place)
-    is_file = os.path.isfile(path)  # noqa: PTH113  Unlike the method on some versions, it never raises.
-    if not is_file and (names_a_file(place) or not all(part.isidentifier() for part in place.split("."))):
-        problem = "is a folder. Name a Python file in it" if path.is_dir() else "does not exist"
-        raise DefinitionError(f'The file "{place}" {problem}.')
-    try:
-        return Target(place, name, _load_file(path.resolve()) if is_file else _load_module(place))
-    except (Exception, SystemExit) as error:
-        if not is_file and isinstance(error, ModuleNotFoundError) and f"{place}.".startswith(f"{error.name}."):
-            raise DefinitionError(f'There is no file or module "{place}".') from None
-        raise DefinitionError(f"{place} could not be loaded.\n{_users_traceback(error)}") from None
+    return Target(place, name, module_at(place))
 
 
 def _split(argument: str) -> tuple[str, str | None]:
@@ -128,41 +108,6 @@ def _split(argument: str) -> tuple[str, str | None]:
     return place + suffix[:-1], name or None
 
 
-def _load_module(name: str) -> ModuleType:
-    sys.path.insert(0, str(Path.cwd()))
-    return import_module(name)
-
-
-def _load_file(path: Path) -> ModuleType:
-    """Under the name that `import` would give it, which is how pickle and dataclasses find it again."""
-    root, packages = path.parent, list[str]()
-    while (root / "__init__.py").is_file() and root.name.isidentifier():
-        root, packages = root.parent, [root.name, *packages]
-    stem = [] if packages and path.stem == "__init__" else [path.stem.replace(".", "_")]
-    name = ".".join([*packages, *stem])
-    folders = list(map(str, dict.fromkeys([root, path.parent])))
-    if name in sys.stdlib_module_names or (name in sys.modules and not _is_loaded(name, path)):
-        # It must not hide the module whose name it has.
-        name = f"{name}_{len(sys.modules)}"
-        sys.path += folders
-    else:
-        sys.path[:] = [folders[0], *sys.path, *folders[1:]]
-    if packages:
-        return import_module(name)
-    if name not in sys.modules:
-        loader = SourceFileLoader(name, str(path))
-        spec = spec_from_file_location(name, path, loader=loader)
-        assert spec
-        module = sys.modules[name] = module_from_spec(spec)
-        # As for a script, no bytecode is cached: the cache can miss a fix made within the same second.
-        exec(loader.source_to_code(path.read_bytes(), path), vars(module))
-    return sys.modules[name]
-
-
-def _is_loaded(name: str, path: Path) -> bool:
-    return Path(getattr(sys.modules[name], "__file__", None) or "").resolve() == path
-
-
 def _workflows_in(value: object) -> Iterator[Workflow]:
     # `isinstance` would wake lazy proxies, such as Django's settings.
     candidates = value if type(value) in (list, tuple) else [value]
@@ -171,12 +116,3 @@ def _workflows_in(value: object) -> Iterator[Workflow]:
 
 def _names(workflows: list[Workflow]) -> str:
     return listed([f'"{workflow.name}"' for workflow in workflows], 20)
-
-
-def _users_traceback(error: BaseException) -> str:
-    trace = TracebackException.from_exception(error)
-    parts = [trace]
-    for part in parts:
-        part.stack = StackSummary.from_list([f for f in part.stack if not f.filename.startswith(_MACHINERY)])
-        parts += filter(None, (part.__cause__, part.__context__, *(part.exceptions or ())))
-    return "".join(trace.format()).removeprefix("Traceback (most recent call last):\n")

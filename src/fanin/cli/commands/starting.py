@@ -9,8 +9,9 @@ from cyclopts import Parameter
 from fanin import InvalidInput
 from fanin.cli import streams
 from fanin.cli.advice import Advice
+from fanin.cli.importing import names_a_file
 from fanin.cli.lines import remark, say
-from fanin.cli.loading import engine_options, load, names_a_file, workflows_in
+from fanin.cli.loading import engine_options, load, workflows_in
 from fanin.cli.options import DEFAULT, JSON_VALUE, Delay, Input, Json, Priority, Store, read_json
 
 

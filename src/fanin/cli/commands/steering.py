@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fanin import RunStatus
+from fanin import RunState, RunStatus
 from fanin.cli import streams
 from fanin.cli.advice import Advice
 from fanin.cli.lines import remark, say
@@ -27,13 +27,16 @@ async def cancel(
         outcomes = [(await run.cancel(), await run.state()) for run in runs]
         if json:
             streams.write_json([{"id": s.id, "cancelled": cancelled, "status": s.status} for cancelled, s in outcomes])
-        for cancelled, state in () if json else outcomes:
-            if state.status is RunStatus.RUNNING:
-                say(f"{state.id} is being cancelled.")
-            else:
-                say(f"{state.id} is cancelled." if cancelled else f"{state.id} had already ended as {state.status}.")
+        else:
+            say(*(_cancel_outcome(state, cancelled) for cancelled, state in outcomes))
         unattended = [s.workflow for _, s in outcomes if s.status is RunStatus.RUNNING and not s.worker]
         remark(*await Advice(store).to_serve(engine, unattended))
+
+
+def _cancel_outcome(state: RunState, cancelled: bool) -> str:
+    if state.status is RunStatus.RUNNING:
+        return f"{state.id} is being cancelled."
+    return f"{state.id} is cancelled." if cancelled else f"{state.id} had already ended as {state.status}."
 
 
 async def signal(
