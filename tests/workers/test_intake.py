@@ -44,7 +44,7 @@ async def test_parked_runs_take_no_memory_and_no_commits(alone):
 
 async def test_delayed_starts_and_parked_timers_fire_with_no_help_from_the_slow_poll(crew, monkeypatch):
     monkeypatch.setattr("fanin.runtime.durable.link.SLOW_POLL", 3600)
-    monkeypatch.setattr("fanin.runtime.durable.outbox.PARK_AFTER", 0)
+    monkeypatch.setattr("fanin.runtime.durable.parking.PARK_AFTER", 0)
     workflow = Workflow("later")
     workflow.step(name="first")(lambda: time.time())
     workflow.sleep("nap", 0.05)

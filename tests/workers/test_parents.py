@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from fanin import Limit, Workflow
+from fanin import Limit, Step, Workflow
 from tests.support.waiting import until
-from tests.workers.watching import completed
+from tests.workers.watching import batches_of, completed
 
 MOST = 10
 
@@ -75,7 +75,7 @@ async def test_an_urgent_run_and_a_cancel_get_past_waiting_parents(alone):
 @pytest.mark.parametrize("queue", ["default", "gpu"])
 async def test_children_of_the_same_workflow_get_past_their_parents(crew, queue, monkeypatch):
     monkeypatch.setattr("fanin.runtime.durable.guests._MOST_FROM_A_LANE", 3)
-    monkeypatch.setattr("fanin.runtime.durable.outbox.PARK_AFTER", 0)
+    monkeypatch.setattr("fanin.runtime.durable.parking.PARK_AFTER", 0)
     tree = Workflow("tree")
     tree.step(name="first")(lambda: None)
     tree.sleep("nap", 0.02)
@@ -91,3 +91,22 @@ async def test_children_of_the_same_workflow_get_past_their_parents(crew, queue,
     await crew.worker(tree, queues=["gpu"], concurrency=4)
     states = await completed(await engine.start_many(tree, [2] * 12))
     assert [state.result(leaves) for state in states] == [4] * 12
+
+
+async def test_waiting_parents_do_not_push_their_children_away_from_a_limit(alone):
+    go = asyncio.Event()
+    child = Workflow("child", [Step("only", go.wait, limits=[Limit("db", concurrency=1)])])
+    parent = Workflow("parent")
+
+    @parent.step
+    async def call(ctx):
+        await ctx.run(child)
+
+    engine = await alone.worker(parent, child, concurrency=20)
+    engine._worker.most_runs = 2
+    batches = batches_of(engine)
+    runs = await engine.start_many(parent, range(8))
+    await until(lambda: sum(len(gate.runs) for gate in engine._worker.gates.gates.values()) == 7, timeout=20)
+    go.set()
+    await completed(runs)
+    assert [write for batch in batches for write in batch.writes if write.leave and write.leave.wake_at] == []

@@ -48,9 +48,11 @@ class Intake:
         if worker.own_only or start.place is not None:
             return True
         # While older work may be waiting in the store, a new run takes its turn behind it.
+        if self.backlog or start.target.name in worker.parents.crowded:
+            return False
         dispatcher = worker.dispatcher
         room = dispatcher.free if worker.spreading.slow else 2 * dispatcher.free
-        return not self.backlog and len(dispatcher.queue) < room and len(worker.runs) < worker.most_runs
+        return len(dispatcher.queue) < room and worker.load < worker.most_runs
 
     def expect(self, wake_at: float | None) -> None:
         """Look again when a parked run is due."""
@@ -80,14 +82,14 @@ class Intake:
             self.offers_waiting = len(lanes) < len(self.lanes.offers)
             batch.take = Take(lanes, room) if lanes else None
         if self.lanes.has_step_priorities and not worker.dispatcher.alone:
-            room = max(room, min(worker.dispatcher.slots + _LOOK_AHEAD - len(worker.runs), _LOOK_AHEAD))
+            room = max(room, min(worker.dispatcher.slots + _LOOK_AHEAD - worker.load, _LOOK_AHEAD))
         if self.lanes.any_has_drained():
             self.backlog, self._checked_above = True, None
         if self._crowded_to_check and room > 0:
             self._ask_past_parents(batch, room)
         elif self.backlog and room > 0:
             self.backlog = False
-            if crowded := self.lanes.parents.crowded:
+            if crowded := worker.parents.crowded:
                 self._crowded_to_check = list(crowded & self.lanes.homes)
                 worker.wake()
             # Bites that start small and double leave some of a burst for the peers that heard of it too.
@@ -134,7 +136,7 @@ class Intake:
             batch.claim = Claim(self.lanes.for_claim(), min(worker.dispatcher.slots, _MOST_AT_ONCE), above=bar)
 
     def _ask_past_parents(self, batch: Batch, room: int) -> None:
-        parents, workflow = self.lanes.parents, self._crowded_to_check.pop()
+        parents, workflow = self._worker.parents, self._crowded_to_check.pop()
         if workflow in parents.crowded:
             batch.claim = Claim([run_lane(workflow)], room, above=parents.bar(workflow))
         self._worker.wake()

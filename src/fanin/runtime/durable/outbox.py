@@ -11,21 +11,17 @@ from fanin.runtime.durable import mail
 from fanin.runtime.durable.journal import encode_chunk
 from fanin.runtime.durable.notices import Notice
 from fanin.runtime.durable.owned import OwnedRun
+from fanin.runtime.durable.parking import parking_of
 from fanin.runtime.durable.starts import Start
-from fanin.runtime.execution.needs import describe_limit
 from fanin.runtime.failures import storable
 from fanin.runtime.origin import Origin, derived_id
 from fanin.runtime.state import RunState
 from fanin.runtime.view import View
-from fanin.stores.batch import NOW, RUNNING, Batch, Entry, Leave, Message, NewRun, Offer, Write
+from fanin.stores.batch import Batch, Entry, Leave, Message, NewRun, Offer, Write
 
 if TYPE_CHECKING:
     from fanin.runtime.durable.worker import Worker
 
-PARK_AFTER = 2.0
-"""A run with nothing to do for longer than this leaves its worker's memory."""
-_LARGE_RUN = 2**18
-"""Bytes of journal that are too many to read again for each short wait."""
 _MOST_OFFERS = 5000
 _STEP_PRIORITIES = 2**20
 _CHAINS = {
@@ -66,7 +62,7 @@ class Outbox:
         if machine.outcome:
             if len(run.attempts) == run.stragglers and not run.leaving:
                 leave = self._end(run, machine.outcome, batch.now, notice)
-        elif not run.attempts and (leave := self._rest(run, batch.now)):
+        elif not run.attempts and (leave := parking_of(run, batch.now)):
             self._worker.release(run)
             del machine.oracle  # With no cycle left, a parked run is freed without the garbage collector.
             self._worker.intake.expect(leave.wake_at)
@@ -144,40 +140,6 @@ class Outbox:
             chained = Start(client._catalog.known[name], origin).new_run()
             chained.after = parent.id
             yield chained
-
-    def _rest(self, run: OwnedRun, now: float) -> Leave | None:
-        """How a run with no attempt here leaves the worker, if it should."""
-        worker, program = self._worker, run.program
-        if run.queued and not worker.draining:
-            return self._make_room(run, now) if run.gated and run.waits_at else None
-        if run.queued:
-            return Leave(RUNNING, run.lane, program.fingerprint, NOW)
-        wake_at = run.next_wake()
-        soon = run.facts.offers or (wake_at is not None and wake_at - now <= PARK_AFTER)
-        stays = worker.own_only or (soon and (len(worker.runs) <= worker.most_runs or run.size > _LARGE_RUN))
-        if stays and not worker.draining:
-            return None
-        note = RunState(View(run.facts, program, run.origin), RUNNING, None).reason or ""
-        return Leave(RUNNING, run.lane, program.fingerprint, wake_at, note=storable(note, 300))
-
-    def _make_room(self, run: OwnedRun, now: float) -> Leave | None:
-        """A run that waits only for limits does so in the store, if too many wait here."""
-        worker, program, gates = self._worker, run.program, run.waits_at
-        if worker.own_only or run.size > _LARGE_RUN or sum(gate.runs[run] for gate in gates) < run.queued:
-            return None
-        gate, wake_at = next(iter(gates)), run.next_wake()
-        note = f"waiting for {describe_limit(gate.need.key)}"
-        # A run in a side lane is not woken by a timer or by mail.
-        deaf = len(gates) == 1 and wake_at is None and not run.facts.offers and not program.plan.shape.signals
-        if deaf and (lane := worker.intake.lanes.for_overflow(gate, run)):
-            return Leave(RUNNING, lane, program.fingerprint, NOW, note=note)
-        if len(worker.runs) <= 5 * worker.most_runs:
-            return None
-        # Too many keys have a few runs each for every one to have a lane. These look again, ever less often.
-        pause = min(max((now - run.origin.created_at) / 4, 1.0), 60.0)
-        expiry = min(gate.timer.when() - worker.link.loop.time() if gate.timer else 0.0 for gate in gates)
-        again = now + max(pause, expiry)
-        return Leave(RUNNING, run.lane, program.fingerprint, min(again, wake_at or again), note=note)
 
 
 def _offer_priority(run: int, step: int) -> int:

@@ -4,50 +4,58 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from fanin.runtime.durable.link import log
+from fanin.runtime.execution.host import Host
 
 _WAITS_PER_SLOT = 50
 _LEAST_WAITS = 5000
 
 
 class Parents:
-    """Counts the `ctx.run` calls under way in runs that are not children themselves.
+    """Counts the `ctx.run` calls that are under way.
 
-    A workflow with too many is crowded, and its further runs stay in the store. Children wait in lanes of their own,
-    which are never left out, so whatever a parent waits for can always run.
+    A workflow whose topmost runs have too many is crowded, and its other runs stay in the store. Children wait in
+    lanes of their own, which are never left out, so whatever a parent waits for can always run.
     """
 
     def __init__(self, slots: int, on_room: Callable[[], None]) -> None:
-        self.most = max(_WAITS_PER_SLOT * slots, _LEAST_WAITS)
+        self.runs: Counter[Host] = Counter()
+        """The calls of each run that the worker owns."""
         self.crowded: set[str] = set()
+        self._most = max(_WAITS_PER_SLOT * slots, _LEAST_WAITS)
         self._on_room = on_room
-        self._waits: Counter[str] = Counter()
+        self._by_workflow: Counter[str] = Counter()
         self._by_priority: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self._warned: set[str] = set()
 
-    def add(self, workflow: str, priority: int) -> None:
-        self._by_priority[workflow][priority] += 1
-        self._waits[workflow] += 1
-        if self._waits[workflow] == self.most:
-            self.crowded.add(workflow)
-            self._warn_once(workflow)
+    def add(self, parent: Host) -> None:
+        if parent.owns_run:
+            self.runs[parent] += 1
+        if not parent.origin.family:
+            workflow = parent.program.name
+            self._by_priority[workflow][parent.origin.priority] += 1
+            self._by_workflow[workflow] += 1
+            if self._by_workflow[workflow] == self._most:
+                self.crowded.add(workflow)
+                self._warn_once(workflow)
 
-    def remove(self, workflow: str, priority: int) -> None:
-        waits = self._by_priority[workflow]
-        waits[priority] -= 1
-        if not waits[priority]:
-            del waits[priority]
-        self._waits[workflow] -= 1
-        if workflow in self.crowded and self._waits[workflow] < self.most:
-            self.crowded.remove(workflow)
-            self._on_room()
+    def remove(self, parent: Host) -> None:
+        if parent.owns_run:
+            _count_down(self.runs, parent)
+        if not parent.origin.family:
+            workflow = parent.program.name
+            _count_down(self._by_priority[workflow], parent.origin.priority)
+            self._by_workflow[workflow] -= 1
+            if self._by_workflow[workflow] == self._most - 1:
+                self.crowded.remove(workflow)
+                self._on_room()
 
     def bar(self, workflow: str) -> int:
-        """The priority that a run of a crowded workflow must exceed. Only waits as urgent as itself hold it back."""
-        room = self.most
-        for priority, waits in sorted(self._by_priority[workflow].items(), reverse=True):
-            if (room := room - waits) <= 0:
-                return priority
-        raise ValueError(f"{workflow} is not crowded")
+        """The priority that a run of a crowded workflow must exceed. Only calls as urgent as itself hold it back."""
+        calls = self._by_priority[workflow]
+        priorities, room = sorted(calls), self._most
+        while (room := room - calls[priorities[-1]]) > 0:
+            priorities.pop()
+        return priorities[-1]
 
     def _warn_once(self, workflow: str) -> None:
         if workflow not in self._warned:
@@ -55,6 +63,12 @@ class Parents:
             log.warning(
                 'This worker waits for %d children of "%s", so it takes no more runs of that workflow until some end. '
                 "To have more under way, raise concurrency or add workers.",
-                self.most,
+                self._most,
                 workflow,
             )
+
+
+def _count_down[T](counts: Counter[T], key: T) -> None:
+    counts[key] -= 1
+    if not counts[key]:
+        del counts[key]

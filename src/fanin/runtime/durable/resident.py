@@ -62,9 +62,8 @@ class Resident(Host):
             await client._writer.room_for(size)
 
     async def child(self, call: ChildCall, workflow: WorkflowRef, input: Any) -> Ending:
-        client, parents, topmost = self.worker.client, self.worker.intake.lanes.parents, not self.origin.family
-        if topmost:
-            parents.add(self.program.name, self.origin.priority)
+        client = self.worker.client
+        self.worker.parents.add(self)
         try:
             await client._start_child(call, workflow, input)
             return await client._waiters.wait(call.id)
@@ -74,8 +73,7 @@ class Resident(Host):
                     await self._cancel_child(call.id)
             raise
         finally:
-            if topmost:
-                parents.remove(self.program.name, self.origin.priority)
+            self.worker.parents.remove(self)
 
     async def _cancel_child(self, child: str) -> None:
         worker, client = self.worker, self.worker.client

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from fanin.runtime.durable.catalog import entry
 from fanin.runtime.durable.lanes import LANES, SideLane, home_queue, offer_lane, run_lane, through_lane
 from fanin.runtime.durable.owned import OwnedRun
-from fanin.runtime.durable.parents import Parents
 from fanin.runtime.durable.peers import read_profile
 from fanin.runtime.execution.gates import Gate
 from fanin.runtime.program import Program
@@ -24,7 +23,6 @@ class ServedLanes:
         """The workflows whose runs it may own."""
         self.offers: list[str] = []
         self.has_step_priorities = False
-        self.parents = Parents(worker.dispatcher.slots, worker.look)
         self._programs: set[Program] = set()
         self._runs: list[str] = []
         self._side: dict[str, SideLane] = {}
@@ -66,7 +64,7 @@ class ServedLanes:
         if self._overflow:
             self._left_out = {name for name in self._overflow if not self._has_room(name)}
             lanes = lanes + [name for name in self._overflow if name not in self._left_out]
-        if crowded := self.parents.crowded:
+        if crowded := self._worker.parents.crowded:
             held_back = {run_lane(name) for name in crowded}
             held_back |= {
                 name for name, side in self._overflow.items() if side.workflow in crowded and not side.children
@@ -87,7 +85,7 @@ class ServedLanes:
     def for_overflow(self, gate: Gate, run: OwnedRun) -> str | None:
         """Where the run should wait in the store, if so many wait at this gate."""
         worker, priority = self._worker, run.origin.priority
-        crowd = self._few_at(gate) + (2 * worker.dispatcher.slots if len(worker.runs) < 2 * worker.most_runs else 0)
+        crowd = self._few_at(gate) + (2 * worker.dispatcher.slots if worker.load < 2 * worker.most_runs else 0)
         if len(gate.runs) <= crowd:
             return None
         if len(gate.runs) <= 2 * crowd and any(other.origin.priority < priority for other in gate.runs):

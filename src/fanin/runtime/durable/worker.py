@@ -16,6 +16,7 @@ from fanin.runtime.durable.membership import Membership
 from fanin.runtime.durable.notices import Notice
 from fanin.runtime.durable.outbox import Outbox
 from fanin.runtime.durable.owned import OwnedRun
+from fanin.runtime.durable.parents import Parents
 from fanin.runtime.durable.permits import SharedGates
 from fanin.runtime.durable.resident import Resident
 from fanin.runtime.durable.spreading import Spreading
@@ -51,6 +52,7 @@ class Worker:
         self.runs: dict[str, OwnedRun] = {}
         self.dirty: dict[OwnedRun, None] = {}
         self.starting: list[Attempt] = []
+        self.parents = Parents(slots, self.look)
         self.outbox = Outbox(self)
         self.intake = Intake(self)
         self.spreading = Spreading(self)
@@ -73,6 +75,11 @@ class Worker:
     def has_surplus(self) -> bool:
         """Whether steps that are ready wait for a slot."""
         return bool(self.dispatcher.queue)
+
+    @property
+    def load(self) -> int:
+        """The runs that count against `most_runs`. Waiting parents cannot be parked, and have a bound of their own."""
+        return len(self.runs) - len(self.parents.runs)
 
     def hosts(self) -> list[Resident]:
         return [*self.runs.values(), *self.guests.hosts()]
