@@ -357,3 +357,22 @@ async def test_a_permit_that_goes_with_its_worker_is_noticed_without_the_slow_po
     first._worker.gates.free = lambda holder, needs: None  # As if it had been granted just as the worker left.
     await first._stop_worker()
     await completed([waiter])
+
+
+@pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
+async def test_a_backlog_that_polls_leaves_room_for_urgent_runs_and_other_limits(alone, monkeypatch):
+    monkeypatch.setattr("fanin.runtime.durable.parking._SHORTEST_PAUSE", 3600)
+    monkeypatch.setattr("fanin.runtime.durable.parking._LONGEST_PAUSE", 3600)
+    go = asyncio.Event()
+    # Its timeout keeps this workflow's runs out of an overflow lane.
+    backlog = Workflow("backlog", [Step("only", go.wait, limits=[Limit("db", concurrency=1)])], timeout=7200)
+    other = Workflow("other", [Step("only", lambda: None, limits=[Limit("api", concurrency=1)])])
+    engine = await alone.worker(backlog, other, concurrency=10)
+    engine._worker.most_runs = 20
+    runs = await engine.start_many(backlog, range(200))
+    await reason_with('limit "db"', runs[-1], "only")
+    await completed(await engine.start_many(other, range(10)))
+    urgent = [await engine.start(backlog, priority=1) for _ in range(5)]
+    await reason_with('limit "db"', urgent[-1], "only")
+    go.set()
+    await completed(urgent)

@@ -90,6 +90,7 @@ class Intake:
         elif self.backlog and room > 0:
             self.backlog = False
             if crowded := worker.parents.crowded:
+                worker.parents.warn_of_crowds()
                 self._crowded_to_check = list(crowded & self.lanes.homes)
                 worker.wake()
             # Bites that start small and double leave some of a burst for the peers that heard of it too.

@@ -36,7 +36,6 @@ class Parents:
             self._by_workflow[workflow] += 1
             if self._by_workflow[workflow] == self._most:
                 self.crowded.add(workflow)
-                self._warn_once(workflow)
 
     def remove(self, parent: Host) -> None:
         if parent.owns_run:
@@ -57,8 +56,9 @@ class Parents:
             priorities.pop()
         return priorities[-1]
 
-    def _warn_once(self, workflow: str) -> None:
-        if workflow not in self._warned:
+    def warn_of_crowds(self) -> None:
+        """Once for each workflow."""
+        for workflow in self.crowded - self._warned:
             self._warned.add(workflow)
             log.warning(
                 'This worker waits for %d children of "%s", so it takes no more runs of that workflow until some end. '

@@ -41,9 +41,12 @@ def _behind_limits(run: OwnedRun, now: float) -> Leave | None:
     needs_waking = wake_at is not None or run.facts.offers or program.plan.shape.signals
     if len(gates) == 1 and not needs_waking and (lane := worker.intake.lanes.for_overflow(gate, run)):
         return Leave(RUNNING, lane, program.fingerprint, NOW, note=note)
-    if worker.load <= 5 * worker.most_runs:
+    # The tail of one long line goes first, which leaves room for urgent runs and for those that wait at other gates.
+    urgent = run.origin.priority > next(iter(gate.runs)).origin.priority
+    in_long_line = len(gate.runs) > worker.most_runs and not urgent
+    if worker.load <= (4 if in_long_line else 5) * worker.most_runs:
         return None
-    # Too many keys have a few runs each for every one to have a lane. These look again, ever less often.
+    # With no lane to wait in, the run looks again, ever less often.
     pause = min(max((now - run.origin.created_at) / 4, _SHORTEST_PAUSE), _LONGEST_PAUSE)
     expiry = min(gate.timer.when() - worker.link.loop.time() if gate.timer else 0.0 for gate in gates)
     again = now + max(pause, expiry)

@@ -14,7 +14,7 @@ from fanin.definition.step import StepRef
 from fanin.runtime.durable import steering
 from fanin.runtime.durable.hindrances import hindrance_of
 from fanin.runtime.durable.journal import UnreadableRun, records_in, restore, starts_afresh
-from fanin.runtime.durable.waiters import Ending
+from fanin.runtime.execution.children import Ending
 from fanin.runtime.state import RunState
 from fanin.runtime.transitions import Transition, final_transition, transitions
 from fanin.runtime.view import View

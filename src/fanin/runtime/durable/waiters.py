@@ -9,11 +9,9 @@ from math import inf
 from fanin.errors import FaninError, UnknownRun
 from fanin.runtime.durable.link import Link
 from fanin.runtime.durable.notices import Notice
+from fanin.runtime.execution.children import Ending
 from fanin.runtime.state import RunState
 from fanin.stores.batch import RUNNING, StoredRun
-
-type Ending = tuple[RunState, BaseException | None]
-"""A final state, and the exception that failed the run if it was raised in this process."""
 
 _MOST_RECENT = 4096
 _CROWD = 500

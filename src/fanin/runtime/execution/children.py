@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MAX_DEPTH = 100
 
 type Ending = tuple[RunState, BaseException | None]
+"""A final state, and the exception that failed the run if it was raised in this process."""
 
 
 class ChildCall:
