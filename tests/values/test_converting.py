@@ -7,6 +7,7 @@ from threading import Lock
 from typing import Protocol
 
 import pytest
+from msgspec import msgpack
 
 from fanin import Codec, InvalidInput
 from tests.values.test_codec import ITEM, Cat, Colour, Dog, Home, Item, Litter, Row, Size
@@ -66,3 +67,19 @@ def test_a_misfit_is_refused_by_its_field(given, annotation, told):
 def test_an_instance_may_hold_what_has_no_encoding():
     live = Live(Lock(), print, object(), print)
     assert convert(live, Live, "The input") is live
+
+
+@dataclass(frozen=True)
+class Retention:
+    days: int = 30
+
+
+@dataclass
+class Policy:
+    rules: dict[str, list[Retention]]
+    strict: bool = True
+
+
+def test_defaults_that_converting_fills_in_are_stored_too():
+    stored = Codec().encode(convert({"rules": {"logs": [{}]}}, Policy, "The input"), Policy, "The input")
+    assert msgpack.decode(stored) == {"rules": {"logs": [{"days": 30}]}, "strict": True}

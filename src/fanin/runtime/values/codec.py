@@ -1,6 +1,6 @@
 """Values to bytes and back, with a check that they come back the same."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, get_origin
@@ -13,6 +13,7 @@ from fanin.runtime.values.by_parts import Decode, decoder_by_parts, fields_of
 from fanin.runtime.values.comparison import (
     MAX_NESTING,
     Difference,
+    field_names,
     first_difference,
     is_payload,
     is_plain,
@@ -127,7 +128,7 @@ class Codec:
             self._check_fields(value, annotation)
         if annotation not in self._endless:
             try:
-                return msgspec.convert(value, annotation, dec_hook=self._from_plain, str_keys=True)
+                return _with_defaults(msgspec.convert(value, annotation, dec_hook=self._from_plain, str_keys=True))
             except TypeError, RecursionError:
                 pass
         if type(value) is annotation:
@@ -135,7 +136,7 @@ class Codec:
         restored = self.decoder(annotation)(self.pack(value))
         found = first_difference(value, restored)
         # An instance must not turn into another member of a union that has the same fields.
-        return value if found and type(found.before).__module__ != "builtins" else restored
+        return value if found and type(found.before).__module__ != "builtins" else _with_defaults(restored)
 
     def _packed(self, value: Any, what: str) -> bytes:
         try:
@@ -218,3 +219,25 @@ def _explained(found: Difference, annotation: Any) -> str:
 
 
 DEFAULT_CODEC = Codec()
+
+
+def _with_defaults(whole: Any) -> Any:
+    """msgspec leaves a dataclass's defaults on its class, where encoding would miss them."""
+    unvisited, seen = [whole], set()
+    while unvisited:
+        if id(value := unvisited.pop()) in seen:
+            continue
+        seen.add(id(value))
+        parts: Iterable[Any]
+        kind: type = type(value)
+        if (names := field_names(kind)) and (own := getattr(value, "__dict__", None)) is not None:
+            for name in names:
+                if name not in own and hasattr(kind, name):
+                    own[name] = getattr(value, name)
+            parts = [getattr(value, name, None) for name in names]
+        else:
+            parts = value if isinstance(value, list | set | frozenset) else dict(parts_of(value) or ()).values()
+        for part in parts:
+            if type(part) not in _EXACT:
+                unvisited.append(part)
+    return whole
