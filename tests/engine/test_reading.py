@@ -142,6 +142,9 @@ async def test_a_queue_that_nobody_serves_is_told_from_one_that_is_busy(worker):
         first = await engine.start(workflow)
         wait = await until(lambda: waits_for(first, "worker"), timeout=30)
         assert (wait.step, wait.reason.endswith('the queue "gpu"')) == ("train", True)
+    async with worker(workflows=[workflow]) as engine:
+        first = await engine.get(first.id)
+        assert (await first.state()).wait == wait  # Handed back, it has no owner.
         async with worker(workflows=[workflow], queues=["gpu"], concurrency=1):
             await reaches(first, "train", "running")
             second = await engine.start(workflow)

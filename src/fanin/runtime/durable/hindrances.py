@@ -25,24 +25,29 @@ async def hindrance_of(client: Client, stored: StoredRun, view: View) -> Wait | 
     if mail.Cancel() in steering.letters_in(stored):
         return BEING_CANCELLED
     if row.owner is not None:
-        return await _owned_hindrance(client, row, view.facts)
-    if row.wake_at and row.wake_at == view.origin.starts_at and row.wake_at > link.clock():
-        return Wait(WaitKind.START, f"starts at {moment_text(row.wake_at)}", until=moment(row.wake_at))
-    if row.wake_at is None or row.wake_at > link.clock():
-        return None
-    if not await _queues_served(client, row.workflow):
-        return _for_a_worker(f'"{row.workflow}"')
-    return Wait(WaitKind.SLOT, "waiting for a worker to have room") if len(stored.chunks) == 1 else None
-
-
-async def _owned_hindrance(client: Client, row: RunRow, facts: Facts) -> Wait | None:
-    if row.id not in client._waiters.owned:
-        owner = next((worker for worker in await client._roster(None) if worker.id == row.owner), None)
-        if owner and not is_alive(owner, client._link):
+        if await _has_stopped(client, row):
             return Wait(WaitKind.WORKER, "its worker has stopped, and none has taken over")
+    elif row.wake_at and row.wake_at == view.origin.starts_at and row.wake_at > link.clock():
+        return Wait(WaitKind.START, f"starts at {moment_text(row.wake_at)}", until=moment(row.wake_at))
+    elif row.wake_at is not None and row.wake_at <= link.clock():
+        if not await _queues_served(client, row.workflow):
+            return _for_a_worker(f'"{row.workflow}"')
+        if len(stored.chunks) == 1:
+            return Wait(WaitKind.SLOT, "waiting for a worker to have room")
+    return await _for_an_unserved_queue(client, row.workflow, view.facts)
+
+
+async def _has_stopped(client: Client, row: RunRow) -> bool:
+    """Whether the run's owner has."""
+    if row.id in client._waiters.owned:
+        return False
+    return any(worker.id == row.owner and not is_alive(worker, client._link) for worker in await client._roster(None))
+
+
+async def _for_an_unserved_queue(client: Client, workflow: str, facts: Facts) -> Wait | None:
     if facts.offers and (wait := run_wait(facts, {})) and wait.kind is WaitKind.QUEUE:
         wanted = {queue for _, queue in facts.offers.values()}
-        if unserved := wanted - await _queues_served(client, row.workflow):
+        if unserved := wanted - await _queues_served(client, workflow):
             return replace(_for_a_worker(f"the queue {listed(sorted(unserved))}"), step=wait.step)
     return None
 
