@@ -61,12 +61,12 @@ async def test_a_second_signal_hands_back_at_once(sh, processes):
     assert (state["status"], state["worker"]) == ("running", None)
 
 
-@COUNTS
-async def test_a_second_signal_ends_a_worker_whose_loop_is_blocked(sh, processes):
-    process, pids = await busy(sh, processes, SLOW.replace('await gate("slow")', 'mark("slow"); time.sleep(600)'))
+@pytest.mark.parametrize("call", ["time.sleep(600)", 'import hashlib; hashlib.pbkdf2_hmac("sha512", b"", b"", 10**9)'])
+async def test_a_second_signal_ends_a_worker_whose_loop_is_blocked(sh, call):
+    process, _ = await busy(sh, 1, SLOW.replace('await gate("slow")', f'mark("slow"); {call}'))
     process.send_signal(signal.SIGTERM)
     process.send_signal(signal.SIGINT)
-    await until(lambda: process.poll() is not None and not any(map(is_alive, pids)))
+    assert await until(process.poll) == 1
     assert "Stopped without waiting" in process.log()
 
 

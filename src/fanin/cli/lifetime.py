@@ -3,10 +3,10 @@
 import asyncio
 import os
 import signal
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import suppress
 from functools import cache
-from threading import Timer
+from threading import Event, Thread, Timer
 from typing import Any
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -18,20 +18,32 @@ def run_to_exit(command: Coroutine[Any, Any, int | None]) -> int:
     with asyncio.Runner() as runner:
         status = runner.run(command) or 0
         # An abandoned attempt may have left a task or a thread that Python would wait on for ever.
-        _after(_EXIT_PATIENCE, lambda: os._exit(status))
+        deadline = Timer(_EXIT_PATIENCE, os._exit, [status])
+        deadline.daemon = True
+        deadline.start()
     return status
 
 
-def exit_unless_responsive(loop: asyncio.AbstractEventLoop) -> None:
-    """A step that blocks the loop keeps it from acting on an order to stop."""
-    loop.call_soon_threadsafe(_after(_BLOCKED_AFTER, _leave_at_once).cancel)
+def exit_on_second_signal_if_blocked() -> None:
+    """A step that blocks the loop keeps it from stopping, and inside an extension it keeps handlers from running too.
 
+    So a thread hears of signals through the wake-up descriptor, to which Python writes their numbers at once.
+    """
+    loop, (heard, told) = asyncio.get_running_loop(), os.pipe()
+    os.set_blocking(told, False)
+    signal.set_wakeup_fd(told, warn_on_full_buffer=False)
 
-def _after(seconds: float, action: Callable[[], object]) -> Timer:
-    timer = Timer(seconds, action)
-    timer.daemon = True
-    timer.start()
-    return timer
+    def listen() -> None:
+        signals = 0
+        while not loop.is_closed():
+            signals += os.read(heard, 1)[0] in STOP_SIGNALS
+            answered = Event()
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(answered.set)
+                if signals > 1 and not answered.wait(_BLOCKED_AFTER):
+                    _leave_at_once()
+
+    Thread(target=listen, daemon=True).start()
 
 
 async def first_of(*futures: asyncio.Future[Any]) -> None:

@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 from collections.abc import Coroutine, Sequence
-from itertools import count
 from types import FrameType
 from typing import Annotated, Any
 
@@ -14,7 +13,7 @@ from cyclopts import Parameter
 
 from fanin import Engine, FaninError, InvalidInput, Observer, RunState, RunStatus
 from fanin.cli import streams
-from fanin.cli.lifetime import STOP_SIGNALS, exit_unless_responsive
+from fanin.cli.lifetime import STOP_SIGNALS, exit_on_second_signal_if_blocked
 from fanin.cli.loading import engine_options, load, workflows_in
 from fanin.cli.logs import show_logs
 from fanin.cli.options import AGE, DEFAULT, DURATION, Concurrency, Files, Store
@@ -22,7 +21,6 @@ from fanin.cli.supervision import Lifeline, Supervisor
 from fanin.cli.text import listed, shortened, span
 
 _MOST_PROCESSES = 1024
-_DRAINING = "Process %d is draining. A second signal hands its runs back at once."
 
 log = logging.getLogger("fanin.worker")
 
@@ -117,10 +115,11 @@ def _serve_metrics(host: str, port: int, observers: Sequence[Observer]) -> list[
 
 
 async def _serve(engine: Engine, lifeline: Lifeline | None) -> int:
+    exit_on_second_signal_if_blocked()
     async with engine:
         serving = asyncio.create_task(engine.serve())
         await asyncio.sleep(0)  # It takes over the signals as it starts.
-        _watch_signals()
+        _announce_drain()
         if lifeline:
             lifeline.hold()
         mine = [each for each in await engine.workers() if each.pid == os.getpid()]
@@ -132,18 +131,16 @@ async def _serve(engine: Engine, lifeline: Lifeline | None) -> int:
     return 0
 
 
-def _watch_signals() -> None:
-    """Else a person who presses Ctrl-C would see nothing happen while the drain lasts, or a step blocks the loop."""
-    loop, stop, signals = asyncio.get_running_loop(), signal.getsignal(signal.SIGTERM), count(1)
+def _announce_drain() -> None:
+    """Else a person who presses Ctrl-C would see nothing happen for as long as the drain lasts."""
+    loop, stop = asyncio.get_running_loop(), signal.getsignal(signal.SIGTERM)
+    unsaid = ["Process %d is draining. A second signal hands its runs back at once."]
 
     def on_signal(number: int, frame: FrameType | None) -> None:
         assert callable(stop)
         stop(number, frame)
-        match next(signals):
-            case 1:
-                loop.call_soon_threadsafe(log.info, _DRAINING, os.getpid())
-            case 2:
-                exit_unless_responsive(loop)
+        if unsaid:
+            loop.call_soon_threadsafe(log.info, unsaid.pop(), os.getpid())
 
     for number in STOP_SIGNALS:
         signal.signal(number, on_signal)
