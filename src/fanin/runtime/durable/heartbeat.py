@@ -14,6 +14,7 @@ from fanin.definition.handlers import is_async
 from fanin.errors import StoreError
 from fanin.runtime.durable.link import Link, log
 from fanin.runtime.durable.peers import read_profile
+from fanin.runtime.durable.starvation import ThreadTurns
 from fanin.runtime.execution.attempt import Attempt
 from fanin.stores.protocol import Store, WorkerRow
 
@@ -76,23 +77,25 @@ class Heartbeat:
             self._ended.set_result(None)
 
     async def _run(self, store: Store) -> None:
-        opened = False
+        opened, turns = False, ThreadTurns()
         try:
             while not self._link.loop.is_closed():
                 self._nudged.clear()
                 began = monotonic()
-                try:
-                    if not opened:
-                        await store.open(create=False)
-                        opened = True
-                    await self._beat(store)
-                except StoreError:  # The writer reports outages.
-                    self._silent.clear()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._nudged.wait(), self._interval)
+                with turns.due_in(self._interval):
+                    try:
+                        if not opened:
+                            await store.open(create=False)
+                            opened = True
+                        await self._beat(store)
+                    except StoreError:  # The writer reports outages.
+                        self._silent.clear()
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self._nudged.wait(), self._interval)
                 # Time for which the whole process was stopped is not the event loop's fault.
                 self._watch_loop(min(monotonic() - began, 2 * self._interval))
         finally:
+            turns.restore()
             await store.close()
 
     async def _beat(self, store: Store) -> None:
