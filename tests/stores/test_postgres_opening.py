@@ -121,7 +121,7 @@ async def test_only_the_url_can_weaken_a_session(store_url, namespace, query, ex
         f"""CREATE ROLE {namespace} LOGIN; ALTER ROLE {namespace} SET synchronous_commit = off;
         ALTER ROLE {namespace} SET default_transaction_isolation = serializable""",
     )
-    pool = connections.Connections(store_url.replace("postgres@", f"{namespace}@") + query)
+    pool = connections.Connections(store_url.replace("postgres@", f"{namespace}@") + query, namespace)
     try:
         connection = await pool.connect()
         assert await connection.fetchval("SHOW synchronous_commit") == expected

@@ -9,6 +9,7 @@ import asyncpg
 from asyncpg import Connection
 
 from fanin.errors import StoreError, StoreUnavailable
+from fanin.stores.postgres.schema import quote
 from fanin.stores.urls import redact
 
 CONNECT_TIMEOUT = 4.0
@@ -24,7 +25,10 @@ _ROLLED_BACK = (asyncpg.DeadlockDetectedError, asyncpg.SerializationError)
 _PASSING = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
 
 # The functions are written for READ COMMITTED, and a commit must be durable unless the URL itself says otherwise.
+# The rules for plans are at the top of sql/commit.sql.
 _SESSION = """
+    SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
+    SET work_mem = '64MB'; SET lock_timeout = '5s';
     SELECT set_config('default_transaction_isolation', 'read committed', false)
     WHERE current_setting('default_transaction_isolation') <> 'read committed';
     SELECT set_config(name, 'on', false) FROM pg_settings
@@ -56,8 +60,9 @@ async def _within(seconds: float) -> AsyncIterator[None]:
 class Connections:
     """Calls that do not overlap share one connection. A connection is kept only after a call that succeeded."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, namespace: str) -> None:
         self.where = redact(url)
+        self._session = f"SET search_path = {quote(namespace)}, pg_temp; {_SESSION}"
         self._url = url
         self._turns = asyncio.Semaphore(_MOST_CONNECTIONS)
         self._idle: list[Connection] = []
@@ -113,7 +118,7 @@ class Connections:
             self._all.add(connection)
             try:
                 self._check_open()
-                await connection.execute(_SESSION)
+                await connection.execute(self._session)
             except BaseException:
                 self.discard(connection)
                 raise

@@ -11,11 +11,6 @@ MIGRATIONS = [files(__package__) / "sql" / "format_1.sql"]
 """Script n turns format n into format n + 1. A change to a function needs a new format too, if only an empty one."""
 _FUNCTIONS = [files(__package__) / "sql" / f"{name}.sql" for name in ("reads", "runs", "sharing", "commit")]
 
-# These are set on the functions that Python calls and not on the session, so a pooler cannot lose or leak them.
-_ENTRY_POINT = """
-    SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off SET work_mem = '64MB'
-    SET enable_seqscan = off SET enable_bitmapscan = off SET lock_timeout = '5s'
-"""
 _RELATIONS = """
     SELECT ARRAY(SELECT relname::text FROM pg_catalog.pg_class WHERE relnamespace = n.oid AND relkind NOT IN ('i', 'I'))
     FROM pg_catalog.pg_namespace n WHERE nspname = $1
@@ -38,7 +33,7 @@ async def prepare(connection: Connection, namespace: str, where: str, *, create:
         )
     # A failure ends the connection, and so the transaction: `connection.transaction()` would wait on a silent server
     # to roll back. The timeout lets the others go on if this process is stopped while it holds the lock.
-    await connection.execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '8s'")
+    await connection.execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '8s'; SET LOCAL lock_timeout = 0")
     await connection.execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", f"fanin.{namespace}")
     found = await _format(connection, namespace, where)
     if found != len(MIGRATIONS):
@@ -49,9 +44,7 @@ async def prepare(connection: Connection, namespace: str, where: str, *, create:
 def _upgrade(namespace: str, found: int | None) -> str:
     scripts = [
         f"CREATE SCHEMA {quote(namespace)};" if found is None else "",
-        f"SET LOCAL search_path = {quote(namespace)}, pg_temp;",
-        *(path.read_text("utf-8") for path in MIGRATIONS[found or 0 :]),
-        *(path.read_text("utf-8").replace(":entry_point", _ENTRY_POINT) for path in _FUNCTIONS),
+        *(path.read_text("utf-8") for path in (*MIGRATIONS[found or 0 :], *_FUNCTIONS)),
         f"UPDATE fanin_format SET version = {len(MIGRATIONS)};",
     ]
     return "\n".join(scripts)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Sequence
 from functools import cache, partial
+from importlib.resources import files
 from typing import Any
 
 from fanin.errors import StoreError, StoreUnavailable
@@ -16,6 +17,7 @@ _BEAT_TIMEOUT = 4.0
 """Short enough to replace a dead connection within the default lease."""
 _CALL_TIMEOUT = 10.0
 _OPEN_TIMEOUT = 20.0
+_APPEND = (files(__package__) / "sql" / "append.sql").read_text("utf-8")
 
 
 @cache
@@ -36,7 +38,7 @@ class PostgresStore:
     def __init__(self, url: str, namespace: str) -> None:
         self._url = url
         self._namespace = namespace
-        self._connections = Connections(url)
+        self._connections = Connections(url, namespace)
         self._subscriptions: list[asyncio.Task[None]] = []
         self._unanswered: set[str] = set()
         self._confirmed: dict[str | None, int | None] = {}
@@ -70,7 +72,7 @@ class PostgresStore:
         if worker is not None:
             self._unanswered.add(worker)
         chunks = wire.only_appends(batch) if confirmed is not None and not (repeat or self._had_mail) else None
-        if chunks and await self._value("append_chunks", worker, batch.number, confirmed, batch.idle, chunks):
+        if chunks and await self._append(worker, batch.number, confirmed, batch.idle, chunks):
             self._unanswered.discard(worker)
             self._confirmed[worker] = batch.number
             return Reply()
@@ -131,6 +133,12 @@ class PostgresStore:
 
     async def evict(self, worker: str, beats: int | None = None) -> bool:
         return bool(await self._value("evict", worker, beats))
+
+    async def _append(self, *arguments: Any) -> bool:
+        if shortened := aliases.needed(arguments):
+            arguments = aliases.swap(arguments, shortened)
+        outcome = await self._connections.call("append", lambda own: own.execute(_APPEND, *arguments), _CALL_TIMEOUT)
+        return outcome != "INSERT 0 0"
 
     async def _call(self, function: str, *arguments: Any, keeps_names: bool = False) -> Sequence[wire.Row]:
         """Call a function, with aliases for long names on the way there and back."""

@@ -16,11 +16,10 @@
 -- other. So each statement leaves the planner one way: tables are probed from LATERAL or scalar subqueries and never
 -- joined, and a condition that could draw in another index is wrapped in coalesce().
 
-CREATE OR REPLACE FUNCTION lock_worker(_worker text) RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-    -- An expression, unlike PERFORM, starts no executor.
-    RETURN pg_advisory_xact_lock('workers'::regclass::int, hashtext(_worker)) IS NOT NULL;
-END $$;
+CREATE OR REPLACE FUNCTION lock_worker(_worker text) RETURNS boolean LANGUAGE sql AS $$
+    -- The planner puts this in place of the call.
+    SELECT pg_advisory_xact_lock('workers'::regclass::int, hashtext(_worker)) IS NOT NULL
+$$;
 
 -- An empty list is passed as NULL. `parts` is NULL if it is too large, and is then read with worker_parts(): the
 -- server sends a reply before it commits, so a stopped client would keep its locks if the reply filled the socket.
@@ -32,7 +31,7 @@ CREATE OR REPLACE FUNCTION apply_batch(
     OUT receipt bigint, OUT applied boolean, OUT refused text[], OUT existing text[], OUT undelivered int[],
     OUT granted text[], OUT permit_in float8, OUT full_keys text[], OUT taken text[], OUT claimed text[],
     OUT next_wake float8, OUT revoked text[], OUT parts part[]
-) LANGUAGE plpgsql :entry_point AS $$
+) LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     _last receipts;
@@ -167,41 +166,21 @@ BEGIN
     END IF;
 END $$;
 
--- A short way for a batch that only appends, as each step of a chain does. If the batch is not simply the worker's
--- next, or its reply would not be empty, this changes nothing and returns false.
-CREATE OR REPLACE FUNCTION append_chunks(_worker text, _number bigint, _confirmed bigint, _idle bigint, _chunks chunk[])
-RETURNS boolean LANGUAGE plpgsql :entry_point AS $$
-BEGIN
-    IF lock_worker(_worker) THEN
-        UPDATE receipts SET
-            number = _number, idle = _idle, applied = true, refused = NULL, existing = NULL, undelivered = NULL,
-            granted = NULL, permit_in = NULL, full_keys = NULL, taken = NULL, claimed = NULL
-        WHERE worker = _worker AND number >= _confirmed AND number < _number
-            AND NOT EXISTS (SELECT FROM mail WHERE owner = _worker)
-            AND NOT EXISTS (SELECT FROM offers WHERE taker = _worker AND revoked);
-    END IF;
-    IF NOT FOUND THEN
-        RETURN false;
-    END IF;
-    INSERT INTO chunks SELECT * FROM unnest(_chunks);
-    RETURN true;
-END $$;
-
-CREATE OR REPLACE FUNCTION add_worker(_worker text, _info bytea) RETURNS void LANGUAGE plpgsql :entry_point AS $$
+CREATE OR REPLACE FUNCTION add_worker(_worker text, _info bytea) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM lock_worker(_worker);
     INSERT INTO workers (id, info) VALUES (_worker, _info) ON CONFLICT (id) DO UPDATE SET info = excluded.info;
     INSERT INTO receipts (worker) VALUES (_worker) ON CONFLICT DO NOTHING;
 END $$;
 
-CREATE OR REPLACE FUNCTION describe_worker(_worker text, _info bytea) RETURNS void LANGUAGE plpgsql :entry_point AS $$
+CREATE OR REPLACE FUNCTION describe_worker(_worker text, _info bytea) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE workers SET info = _info WHERE id = _worker;
 END $$;
 
 -- Lists the workers, after a heartbeat of this one if it is given.
 CREATE OR REPLACE FUNCTION beat(_worker text)
-RETURNS TABLE (id text, info bytea, beats bigint, silent_for float8, idle bigint) LANGUAGE plpgsql :entry_point AS $$
+RETURNS TABLE (id text, info bytea, beats bigint, silent_for float8, idle bigint) LANGUAGE plpgsql AS $$
 BEGIN
     IF _worker IS NOT NULL THEN
         UPDATE workers w SET beats = w.beats + 1, beat_at = clock_timestamp() WHERE w.id = _worker;
@@ -212,7 +191,7 @@ BEGIN
     FROM workers w ORDER BY w.id;
 END $$;
 
-CREATE OR REPLACE FUNCTION evict(_worker text, _beats bigint) RETURNS boolean LANGUAGE plpgsql :entry_point AS $$
+CREATE OR REPLACE FUNCTION evict(_worker text, _beats bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     _owned text[];
     _taken text[];

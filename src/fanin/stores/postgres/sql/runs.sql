@@ -159,7 +159,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION prune(_before float8, _workflow text, _status text, _limit bigint) RETURNS bigint
-LANGUAGE plpgsql :entry_point AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
     _ids text[];
     _changes change[];

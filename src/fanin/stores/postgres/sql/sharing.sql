@@ -141,7 +141,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION add_long_names(_aliases text[], _names text[]) RETURNS void
-LANGUAGE plpgsql :entry_point AS $$
+LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO long_names SELECT * FROM unnest(_aliases, _names) ORDER BY 1 ON CONFLICT DO NOTHING;
 END $$;
