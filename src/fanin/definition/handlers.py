@@ -5,7 +5,7 @@ import typing
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
-from types import FunctionType, SimpleNamespace
+from types import FunctionType, GenericAlias, SimpleNamespace
 from typing import Any
 
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
@@ -87,6 +87,12 @@ def sync_callback_problem(option: str, callback: object, most: int = 1) -> str |
 
 def return_type(handler: Callable[..., object]) -> Any:
     """The handler's return annotation, or `Any`. Other annotations may name what only a type checker imports."""
+    if type(handler) is FunctionType and not hasattr(handler, "__wrapped__"):
+        # The full search below costs more than running a step.
+        with suppress(NameError, AttributeError, TypeError):
+            annotation = handler.__annotations__.get("return", Any)
+            if _needs_no_lookup(annotation := type(None) if annotation is None else annotation):
+                return annotation
     function = _annotated(handler)
     if getattr(function, "__annotate__", None) is None and not getattr(function, "__annotations__", None):
         return Any
@@ -104,6 +110,13 @@ def return_type(handler: Callable[..., object]) -> Any:
     if origin in (Awaitable, Coroutine):
         return (Any, *typing.get_args(annotation))[-1]
     return annotation
+
+
+def _needs_no_lookup(annotation: Any) -> bool:
+    """Whether it is made of classes alone, such as `int` or `dict[str, list[User]]`."""
+    if type(annotation) is GenericAlias:
+        return annotation.__origin__ in (list, dict) and all(map(_needs_no_lookup, annotation.__args__))
+    return isinstance(annotation, type) and annotation not in (Awaitable, Coroutine)
 
 
 def _annotated(handler: Any) -> Any:
