@@ -1,5 +1,6 @@
 """How much work a worker asks the store for."""
 
+import sys
 from asyncio import TimerHandle
 from typing import TYPE_CHECKING
 
@@ -51,7 +52,10 @@ class Intake:
         if self.backlog or start.target.name in worker.parents.crowded:
             return False
         dispatcher = worker.dispatcher
-        room = dispatcher.free if worker.spreading.slow else 2 * dispatcher.free
+        if worker.spreading.slow:
+            room = dispatcher.free
+        else:  # Owning a run spares it a claim, which is much of the cost of quick steps.
+            room = 2 * dispatcher.free if worker.spreading.peers else sys.maxsize
         return len(dispatcher.queue) < room and worker.load < worker.most_runs
 
     def expect(self, wake_at: float | None) -> None:
