@@ -9,9 +9,14 @@ from benchmarks.stores import DURABLE, Condition, Stores
 from benchmarks.timing import Timing, time_trial
 from benchmarks.trial import Trial
 
-PEERS = {"none": "graphlib", "redis": "bullmq", "sqlite": "dbos", "postgres": "dbos"}
-FOR_REFERENCE = ("graphlib-tuned", "dask")
-"""These also run the headline cases that have no store."""
+HEADLINE_PEERS = {
+    "none": ["graphlib", "graphlib-tuned", "dask"],
+    "sqlite": ["dbos", "dbos-tuned"],
+    "redis": ["bullmq"],
+    "postgres": ["dbos"],
+}
+"""Targets are set beside the first. The others are shown for reference."""
+REAL_USE_PEERS = {"none": ["graphlib"], "sqlite": ["dbos-tuned"], "redis": ["bullmq"], "postgres": ["dbos"]}
 ALL = ("none", *DURABLE)
 SERVERS = ("redis", "postgres")
 FLUSHING = ("sqlite", "postgres")
@@ -80,6 +85,8 @@ def candidates(engine: str, case: Case) -> list[dict[str, Any]]:
             return [{"concurrency": 1}, {"concurrency": 4}]
         case "bullmq":
             return [{"concurrency": 100}, {"concurrency": 300, "pipeline": True}]
+        case "dbos-tuned":
+            return [settings | {"wal": True} for settings in candidates("dbos", case)]
         case "dbos":
             few: dict[str, Any] = {"concurrency": 8, "threads": 1}
             many: dict[str, Any] = {"concurrency": 32, "threads": 8}
@@ -94,13 +101,13 @@ def compare(
 ) -> Comparison:
     """The engines take turns, so that a change in the machine's load touches them all."""
     latency = case.trial.shape == "latency"
-    names = ["fanin"] if fanin_only else ["fanin", PEERS[store]]
-    if not fanin_only and (case.suite, store) == ("headline", "none"):
-        names += FOR_REFERENCE
+    names = ["fanin"]
+    if not fanin_only:
+        names += (HEADLINE_PEERS if case.suite == "headline" else REAL_USE_PEERS)[store]
     # With no store, the usual sizes would be over in a few milliseconds.
     full_size = 10_000 if store == "none" and not latency else case.trial.size
     fanin, *peers = everyone = [
-        Samples(name, max(2, round((case.dbos_size if name == "dbos" else full_size) * scale))) for name in names
+        Samples(name, max(2, round((case.dbos_size if "dbos" in name else full_size) * scale))) for name in names
     ]
 
     def time_once(samples: Samples, settings: dict[str, Any]) -> Timing:

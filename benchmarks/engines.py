@@ -19,6 +19,7 @@ TITLES = {
     "dask": "Dask",
     "bullmq": "BullMQ",
     "dbos": "DBOS",
+    "dbos-tuned": "DBOS, with WAL",
 }
 VARIABLES = {"NODE_PATH": str(PEERS / "node_modules"), "DO_NOT_TRACK": "1", "OTEL_SDK_DISABLED": "true"}
 _PYTHON = PEERS / "bin" / "python"

@@ -123,7 +123,7 @@ async def _executor(trial: Trial, role: str) -> AsyncIterator[Prepare]:
 
 
 def connect(trial: Trial, role: str) -> Any:
-    if trial.url.startswith("sqlite"):
+    if trial.settings.get("wal"):
         event.listen(Engine, "connect", _use_write_ahead_log)
     return _client_alone(trial) if (trial.layout, role) == ("apart", "client") else _executor(trial, role)
 
