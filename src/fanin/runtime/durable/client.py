@@ -1,7 +1,7 @@
 """Starting runs and reading them: what every engine can do, whether or not it has a worker."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import batched
+from itertools import batched, pairwise
 from typing import TYPE_CHECKING, Any
 
 from fanin.core.facts import Facts
@@ -178,7 +178,10 @@ class Client:
                     raise RunConflict(
                         f'Run "{run}" was started with other input. Give the same input, or choose another id.'
                     )
-        return list(map(self._handle, starts))
+        runs = list(map(self._handle, starts))
+        for earlier, later in pairwise(runs):
+            earlier._next = later
+        return runs
 
     async def _start_child(self, call: ChildCall, workflow: WorkflowRef, input: Any) -> None:
         start = self._prepare(self._at_hand(workflow) or await self._target(workflow), input, call.id, 0, None)

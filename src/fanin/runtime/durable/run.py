@@ -1,7 +1,7 @@
 """A handle on one stored run."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -27,12 +27,14 @@ _MOST_LIMITS_SHOWN = 200
 
 
 class Run:
-    __slots__ = ("_client", "_created_at", "id")
+    __slots__ = ("_client", "_created_at", "_next", "id")
 
     def __init__(self, client: Client, id: str, created_at: float | None = None) -> None:
         self._client = client
         self._created_at = created_at
         """Set while this is the handle that started the run, and it has not yet waited."""
+        self._next: Run | None = None
+        """The run that was started after it in the same call."""
         self.id = id
 
     def __repr__(self) -> str:
@@ -128,7 +130,13 @@ class Run:
 
     def _ending(self) -> Awaitable[Ending]:
         created_at, self._created_at = self._created_at, None
-        return self._client._waiters.wait(self.id, created_at=created_at)
+        return self._client._waiters.wait(self.id, created_at=created_at, following=self._following())
+
+    def _following(self) -> Iterator[str]:
+        run = self._next
+        while run and run._created_at:
+            yield run.id
+            run = run._next
 
     def _adopt(self) -> None:
         if (worker := self._client._worker) and worker.own_only:

@@ -3,17 +3,18 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import batched
+from itertools import batched, islice
 from math import inf
 
 from fanin.errors import FaninError, UnknownRun
+from fanin.runtime.durable.endings import MOST_BYTES, RecentEndings
 from fanin.runtime.durable.link import Link
 from fanin.runtime.durable.notices import Notice
 from fanin.runtime.execution.children import Ending
 from fanin.runtime.state import RunState
 from fanin.stores.batch import RUNNING, StoredRun
 
-_MOST_RECENT = 4096
+_MOST_AHEAD = 200
 _CROWD = 500
 _LONGEST_TRUST = 30.0
 """Seconds for which unchanged counts are believed. One run may end just as another is pruned or resumed."""
@@ -28,7 +29,11 @@ class Waiters:
         self.owned: Container[str] = ()
         self.watching: dict[str, set[asyncio.Event]] = {}
         self._futures: dict[str, list[asyncio.Future[Ending]]] = {}
-        self._recent: dict[str, RunState] = {}
+        self._recent = RecentEndings()
+        self._ahead: set[str] = set()
+        """Runs that nobody waits for yet, but soon will."""
+        self._reach = 0
+        """How many of those to read at once, going by the size of the last run read."""
         self._suspects: set[str] = set()
         self._ended: set[str] = set()
         self._suspect_all = False
@@ -38,14 +43,18 @@ class Waiters:
         self._swept_at = -inf
         link.hearers.append(self._hear)
 
-    async def wait(self, run: str, *, created_at: float | None = None) -> Ending:
-        """`created_at` comes from the caller that started the run. An earlier run may have had the same id."""
-        if created_at and (state := self._recent.pop(run, None)) and state._view.origin.created_at == created_at:
+    async def wait(self, run: str, *, created_at: float | None = None, following: Iterable[str] = ()) -> Ending:
+        """`created_at` comes from the caller that started the run. An earlier run may have had the same id.
+
+        A caller that waits for many runs in turn names the `following` ones, so that they share trips to the store.
+        """
+        if created_at and (state := self._recent.take(run)) and state._view.origin.created_at == created_at:
             return state, None
         self._link.check_open()
         future = self._link.loop.create_future()
         self._futures.setdefault(run, []).append(future)
         if run not in self.owned:
+            self._ahead.update(other for other in islice(following, self._reach) if other not in self._recent)
             self.suspect(run)
         try:
             return await future  # type: ignore[no-any-return]
@@ -55,19 +64,17 @@ class Waiters:
                 if not futures:
                     del self._futures[run]
 
-    def ended(self, run: str, state: RunState, cause: BaseException | None, *, keep: bool) -> None:
-        """With `keep`, the state also waits a while for the caller that started the run."""
+    def ended(self, run: str, state: RunState, cause: BaseException | None, size: int | None) -> None:
+        """Given the `size` of its journal, the state also waits a while for the caller that started the run."""
         if futures := self._futures.pop(run, None):
             for future in futures:
                 if not future.done():
                     future.set_result((state, cause))
-        elif keep:
-            self._recent[run] = state
-            if len(self._recent) > _MOST_RECENT:
-                self._recent = dict(list(self._recent.items())[_MOST_RECENT // 4 :])
+        elif size is not None:
+            self._recent.keep(run, state, size)
 
     def forget(self, run: str) -> None:
-        self._recent.pop(run, None)
+        self._recent.take(run)
 
     def suspect(self, run: str) -> None:
         """This run may have ended unheard."""
@@ -121,7 +128,8 @@ class Waiters:
             await self._link.listen()
             while self._suspects or self._ended:
                 suspects, ended, self._suspects, self._ended = self._suspects, self._ended, set(), set()
-                await self._settle(ended | await self._not_running(suspects))
+                ahead, self._ahead = self._ahead, set()
+                await self._settle(ended | await self._not_running(suspects | ahead), ahead)
         self._checking = False
 
     async def _sweep(self) -> None:
@@ -155,8 +163,8 @@ class Waiters:
             found |= set(ids) - await link.call(link.store.running, ids)
         return found
 
-    async def _settle(self, ended: set[str]) -> None:
-        for ids in batched([run for run in ended if run in self._futures], 100, strict=False):
+    async def _settle(self, ended: set[str], ahead: Container[str] = ()) -> None:
+        for ids in batched([run for run in ended if run in self._futures or run in ahead], 100, strict=False):
             await self._read(ids)
 
     @contextmanager
@@ -174,7 +182,11 @@ class Waiters:
                 if stored is None:
                     raise unknown_run(run, link)
                 if stored.row.status != RUNNING:
-                    self.ended(run, await self._state_of(stored), None, keep=False)
+                    size = sum(map(len, stored.chunks))
+                    self._reach = min(_MOST_AHEAD, MOST_BYTES // 8 // size)
+                    self.ended(
+                        run, await self._state_of(stored), None, size if stored.row.status == "completed" else None
+                    )
             except FaninError as error:
                 self._fail(run, error)
 

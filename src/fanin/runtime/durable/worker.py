@@ -30,8 +30,6 @@ from fanin.stores.batch import NOW, RUNNING, Batch, Leave, Reply, Write
 if TYPE_CHECKING:
     from fanin.runtime.durable.client import Client
 
-_SMALL_RUN = 4096
-
 
 class Worker:
     """Steps get their slots only as a batch forms, since none may be launched before its start is stored."""
@@ -242,7 +240,7 @@ class Worker:
             self.release(run)
             self.intake.wanted.discard(id)
             smooth = run.facts.smooth
-            client._waiters.ended(id, state, None if smooth else run.cause(), keep=smooth and run.size < _SMALL_RUN)
+            client._waiters.ended(id, state, None if smooth else run.cause(), run.size if smooth else None)
             client._observe_end(state)
             if smooth:
                 del run.facts.oracle  # With no cycle left, the run is freed without the garbage collector.
