@@ -1,8 +1,7 @@
 """A store object's connections: making them, lending them, giving up on them, and saying what went wrong."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -10,13 +9,13 @@ from asyncpg import Connection
 
 from fanin.errors import StoreError, StoreUnavailable
 from fanin.stores.postgres.schema import quote
+from fanin.stores.postgres.watchdog import Watchdog
 from fanin.stores.urls import redact
 
 CONNECT_TIMEOUT = 4.0
 _MOST_CONNECTIONS = 3
 _MOST_PATIENCE = 16
 _TRIES = 5
-_TICKS = 10
 
 FAILURES = (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 _ROLLED_BACK = (asyncpg.DeadlockDetectedError, asyncpg.SerializationError)
@@ -36,27 +35,6 @@ _SESSION = """
 """
 
 
-@asynccontextmanager
-async def _within(seconds: float) -> AsyncIterator[None]:
-    """A timeout counted in ticks of the event loop, so that a blocked or starved loop is not blamed on the server."""
-
-    timer: asyncio.TimerHandle
-
-    def tick(left: int) -> None:
-        nonlocal timer
-        if left:
-            timer = asyncio.get_running_loop().call_later(seconds / _TICKS, tick, left - 1)
-        else:
-            limit.reschedule(0)
-
-    async with asyncio.timeout(None) as limit:
-        tick(_TICKS)
-        try:
-            yield
-        finally:
-            timer.cancel()
-
-
 class Connections:
     """Calls that do not overlap share one connection. A connection is kept only after a call that succeeded."""
 
@@ -68,6 +46,7 @@ class Connections:
         self._idle: list[Connection] = []
         self._all: set[Connection] = set()
         self._patience: dict[str, int] = {}
+        self._watchdog = Watchdog()
         self.closed = False
 
     async def call[T](self, name: str, work: Callable[[Connection], Awaitable[T]], timeout: float) -> T:
@@ -77,8 +56,7 @@ class Connections:
         """
         patience = self._patience.get(name, 1)
         try:
-            async with _within(timeout * patience), self._turns:
-                result = await self._try(work)
+            result = await self._watchdog.within(timeout * patience, self._in_turn(work))
         except FAILURES as error:
             if isinstance(error, TimeoutError):
                 self._patience[name] = min(patience * 2, _MOST_PATIENCE)
@@ -88,6 +66,13 @@ class Connections:
             return result
         # Raised out here so that the driver's exception, which may quote the URL, is not its context.
         raise failure
+
+    async def _in_turn[T](self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        await self._turns.acquire()
+        try:
+            return await self._try(work)
+        finally:
+            self._turns.release()
 
     async def _try[T](self, work: Callable[[Connection], Awaitable[T]], tries: int = _TRIES) -> T:
         while self._idle and self._idle[-1].is_closed():
@@ -113,15 +98,17 @@ class Connections:
     async def connect(self) -> Connection:
         """A new connection, which lasts until `discard` or `close`."""
         self._check_open()
-        async with _within(CONNECT_TIMEOUT):
-            connection = await self._dial()
-            self._all.add(connection)
-            try:
-                self._check_open()
-                await connection.execute(self._session)
-            except BaseException:
-                self.discard(connection)
-                raise
+        return await self._watchdog.within(CONNECT_TIMEOUT, self._set_up())
+
+    async def _set_up(self) -> Connection:
+        connection = await self._dial()
+        self._all.add(connection)
+        try:
+            self._check_open()
+            await connection.execute(self._session)
+        except BaseException:
+            self.discard(connection)
+            raise
         return connection
 
     async def _dial(self) -> Connection:
@@ -149,6 +136,7 @@ class Connections:
 
     def close(self) -> None:
         self.closed = True
+        self._watchdog.close()
         self._idle.clear()
         while self._all:
             self._all.pop().terminate()
