@@ -264,3 +264,12 @@ async def test_writers_pause_for_readers_that_leave_no_gap(worker, path, monkeyp
         reader.executescript("BEGIN; SELECT * FROM runs")
         monkeypatch.setattr(connections, "time", SimpleNamespace(monotonic=time.monotonic, sleep=sleep))
         assert 3 << 20 < max(await fill(worker, path, 10)) < 4 << 20
+
+
+async def test_one_large_commit_is_not_taken_for_a_reader_in_the_way(worker, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(connections, "_LOG_CHECK_PAUSE", 0)
+    monkeypatch.setattr(connections, "time", SimpleNamespace(monotonic=time.monotonic, sleep=pauses.append))
+    await worker.commit(creates=[new_run("large", chunk=bytes(connections.OVERGROWN_LOG + 1))])
+    await worker.commit(creates=[new_run("small")])
+    assert pauses == [0, 0]

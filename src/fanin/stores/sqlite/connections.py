@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,8 @@ OVERGROWN_LOG = 32 << 20
 """Past this size, writers pause for the readers that keep the log from starting over."""
 _LOG_CHECK_PAUSE = 0.005
 _READERS_PAUSE = 0.1
+_STEADY_GROWTH = 4
+"""A log that has shrunk within this many checks may be long from one large commit alone."""
 
 
 def _connect(path: Path, namespace: str, mode: str = "rw") -> Database:
@@ -63,6 +66,7 @@ class Writer:
         self._inode = 0
         self._checked_at = 0.0
         self._overgrown = OVERGROWN_LOG
+        self._sizes: deque[int] = deque(maxlen=_STEADY_GROWTH)
 
     @property
     def db(self) -> Database:
@@ -106,9 +110,13 @@ class Writer:
 
     def _check_log(self) -> None:
         size = self._log_size()
+        if self._sizes and size < self._sizes[-1]:
+            self._sizes.clear()
+        self._sizes.append(size)
         if size <= LOG_LIMIT:
             self._overgrown = OVERGROWN_LOG
-        elif size <= self._overgrown:
+            self._sizes.clear()
+        elif size <= self._overgrown or len(self._sizes) < _STEADY_GROWTH:
             self.db.transact(WRITE, self._checkpoint, 0.0)
         else:
             # Only once for each doubling, since a backup may read for minutes.

@@ -1,4 +1,4 @@
-"""Permits. A freed one has an expiry time, and is deleted when another is freed after that."""
+"""Permits. A freed one has an expiry time, and is deleted when another is freed or asked for after that."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -27,15 +27,10 @@ def _sweep(db: Database, now: float) -> None:
 
 def grant(db: Database, worker: str, asks: list[Ask], now: float) -> tuple[list[str], list[str], float | None]:
     """The holders whose asks are met, the keys that were full, and the seconds until a permit of one expires."""
-    found = db.rows_each(
-        "key",
-        [(key,) for key in {need.key for ask in asks for need in ask.needs}],
-        (str, int, float),
-        f"""SELECT p.key, count(*), min(expires_at) FROM {_OF_KEYS}
-        WHERE expires_at IS NULL OR expires_at > ? GROUP BY p.key""",
-        now,
-    )
-    used = Counter({key: permits for key, permits, _ in found})
+    _sweep(db, now)  # So that counting needs only the index.
+    keys = [(key,) for key in {need.key for ask in asks for need in ask.needs}]
+    count = "SELECT key, (SELECT count(*) FROM permits WHERE ns = $ns AND key = item.key) FROM item"
+    used = Counter(dict(db.rows_each("key", keys, (str, int), count)))
     granted, permits, full = [], [], set()
     for ask in asks:
         if lacking := [need.key for need in ask.needs if used[need.key] >= need.capacity]:
@@ -51,7 +46,8 @@ def grant(db: Database, worker: str, asks: list[Ask], now: float) -> tuple[list[
         ON CONFLICT DO UPDATE SET linger = max(linger, excluded.linger)""",
         worker,
     )
-    permit_in = min((at - now for key, _, at in found if key in full and at is not None), default=None)
+    expiries = db.rows_each("key", [(key,) for key in full], (float,), f"SELECT min(expires_at) FROM {_OF_KEYS}")
+    permit_in = min((at - now for [at] in expiries if at is not None), default=None)
     return granted, sorted(full), permit_in
 
 
