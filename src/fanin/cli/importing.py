@@ -3,8 +3,8 @@
 import os
 import sys
 from importlib import import_module
-from importlib.machinery import SourceFileLoader
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from traceback import StackSummary, TracebackException
 from types import ModuleType
@@ -57,8 +57,8 @@ def _load_file(path: Path) -> ModuleType:
         return import_module(name)
     if name not in sys.modules:
         loader = SourceFileLoader(name, str(path))
-        spec = spec_from_file_location(name, path, loader=loader)
-        assert spec
+        spec = ModuleSpec(name, loader, origin=str(path))
+        spec.has_location = True
         module = sys.modules[name] = module_from_spec(spec)
         # As for a script, no bytecode is cached: the cache can miss a fix made within the same second.
         exec(loader.source_to_code(path.read_bytes(), path), vars(module))
