@@ -12,6 +12,8 @@ ROOT = Path(__file__).resolve().parent.parent
 HOME = ROOT / ".bench"
 """The peers, the saved results and the stores' files, all ignored by git."""
 _CACHED_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(HOME / "bytecode")}
+_BUFFERED = {"PYTHONUNBUFFERED": ""}
+"""Unbuffered, Python drops the rest of a long report if its write to the pipe is interrupted."""
 _START_SECONDS = 60
 
 
@@ -25,7 +27,7 @@ class Failed(Exception):
 
 @contextmanager
 def child(command: Sequence[str | Path], variables: Mapping[str, str] | None = None) -> Iterator[subprocess.Popen[str]]:
-    pipe, environment = subprocess.PIPE, {**os.environ, **_CACHED_BYTECODE, **(variables or {})}
+    pipe, environment = subprocess.PIPE, {**os.environ, **_CACHED_BYTECODE, **_BUFFERED, **(variables or {})}
     with subprocess.Popen(
         command, cwd=ROOT, env=environment, stdin=pipe, stdout=pipe, text=True, process_group=0
     ) as process:
