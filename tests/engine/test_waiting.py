@@ -1,9 +1,13 @@
 """Waiting in turn for many runs that have already ended."""
 
 import asyncio
+import sqlite3
+from contextlib import closing
 from unittest.mock import patch
 
-from fanin import Context, Workflow
+import pytest
+
+from fanin import Context, Engine, StoreError, Workflow
 from fanin.runtime.durable import endings
 
 
@@ -64,3 +68,12 @@ def test_the_oldest_endings_make_room():
     for number in range(25):
         recent.keep(str(number), number, size)
     assert [recent.take(run) for run in ("0", "14", "24", "24")] == [None, None, 24, None]
+
+
+async def test_waiting_for_a_run_whose_journal_is_gone_says_so(tmp_path):
+    async with Engine(f"sqlite:///{tmp_path}/fanin.db") as engine:
+        state = await engine.run(echo(), 1)
+        with closing(sqlite3.connect(tmp_path / "fanin.db", autocommit=True)) as db:
+            db.execute("DELETE FROM journal")
+        with pytest.raises(StoreError, match="cannot be read"):
+            await (await engine.get(state.id)).wait(30)

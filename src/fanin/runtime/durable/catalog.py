@@ -15,7 +15,7 @@ from fanin.errors import DefinitionError, StoreError, UnknownWorkflow
 from fanin.runtime.durable.deployments import Deployment
 from fanin.runtime.durable.journal import DAMAGE, UnreadableRun
 from fanin.runtime.durable.link import Link
-from fanin.runtime.durable.together import Together
+from fanin.runtime.durable.together import Together, shared_read
 from fanin.runtime.program import Program
 from fanin.runtime.values.codec import Codec
 from fanin.runtime.values.schemas import schema_of
@@ -56,7 +56,7 @@ class Catalog:
         self.known: dict[str, Registration] = {}
         self._programs: dict[str, Program] = {}
         self._registration = Together(link, self._read_registrations)
-        self.subscriptions = Together[None, list[tuple[str, Subscription]]](link, self._read_subscriptions)
+        self.subscriptions = shared_read(link, self._read_subscriptions)
 
     async def read[T](self, space: str, kind: type[T], keys: Sequence[str] | None = None) -> dict[str, T]:
         entries = await self.link.call(self.link.store.entries, space, keys)
@@ -98,7 +98,7 @@ class Catalog:
 
     async def program(self, row: RunRow) -> Program:
         """The graph that a run started with, and today's handlers if this engine has them."""
-        return self._programs.get(row.fingerprint) or await self.program_of(row.fingerprint, row.id)
+        return await self.program_of(row.fingerprint, row.id)
 
     async def program_of(self, fingerprint: str, run: str) -> Program:
         if fingerprint not in self._programs:
@@ -140,8 +140,8 @@ class Catalog:
         found = await self.read(WORKFLOWS, Registration, list(set(names)))
         return [found.get(name) for name in names]
 
-    async def _read_subscriptions(self, asks: list[None]) -> list[list[tuple[str, Subscription]]]:
-        return [sorted((await self.read(SUBSCRIPTIONS, Subscription)).items())] * len(asks)
+    async def _read_subscriptions(self) -> list[tuple[str, Subscription]]:
+        return sorted((await self.read(SUBSCRIPTIONS, Subscription)).items())
 
 
 def entry(space: str, key: str, value: Any) -> Entry:

@@ -1,6 +1,6 @@
 """Starting runs and reading them: what every engine can do, whether or not it has a worker."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import batched, pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +45,7 @@ class Client:
     _writer: JournalWriter
     _waiters: Waiters
     _reads: Together[tuple[str, int], StoredRun | None]
-    _roster: Together[None, list[WorkerRow]]
+    _roster: Callable[[], Awaitable[list[WorkerRow]]]
     _orders: Together[Order, Receipt]
     _worker: Worker | None = None
     _observers: Sequence[Observer] = ()

@@ -5,6 +5,8 @@ from fanin.runtime.state import RunState
 _MOST_RUNS = 4096
 MOST_BYTES = 8 * 2**20
 """Of journal, which is about what their states hold."""
+LARGEST = MOST_BYTES // 8
+"""The most bytes that one run, or one read ahead, may add."""
 
 
 class RecentEndings:
@@ -16,7 +18,7 @@ class RecentEndings:
         return run in self._kept
 
     def keep(self, run: str, state: RunState, size: int) -> None:
-        if size > MOST_BYTES // 8:
+        if size > LARGEST:
             return
         self.take(run)
         self._kept[run] = state, size

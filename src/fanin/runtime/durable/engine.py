@@ -19,12 +19,11 @@ from fanin.runtime.durable.link import Link
 from fanin.runtime.durable.observer import Load, Observer
 from fanin.runtime.durable.orders import send_orders
 from fanin.runtime.durable.registry import Registry, with_chained
-from fanin.runtime.durable.together import Together
+from fanin.runtime.durable.together import Together, shared_read
 from fanin.runtime.durable.triggers import Triggers
 from fanin.runtime.durable.waiters import Waiters
 from fanin.runtime.durable.writer import JournalWriter
 from fanin.runtime.values.codec import DEFAULT_CODEC, Codec
-from fanin.stores.protocol import WorkerRow
 from fanin.stores.urls import redact, store_for
 
 DEFAULT_STORE = "sqlite:///fanin.db"
@@ -102,7 +101,7 @@ class Engine(Triggers):
         self._waiters = Waiters(link, self._state_of)
         self._writer = JournalWriter(link)
         self._reads = Together(link, lambda runs: link.call(link.store.read, runs))
-        self._roster = Together(link, partial(_one_roster, link))
+        self._roster = shared_read(link, lambda: link.call(link.store.workers))
         self._orders = Together(link, partial(send_orders, link))
         try:
             await link.store.open(create=self._create)
@@ -180,10 +179,6 @@ class Engine(Triggers):
             except StoreError as error:
                 self._link.note_outage(error)
             await asyncio.sleep(min(max(retention / 2, 0.1), retention / 20 + 60))
-
-
-async def _one_roster(link: Link, requests: list[None]) -> list[list[WorkerRow]]:
-    return [await link.call(link.store.workers)] * len(requests)
 
 
 def _option_problems(

@@ -41,7 +41,7 @@ async def _has_stopped(client: Client, row: RunRow) -> bool:
     """Whether the run's owner has."""
     if row.id in client._waiters.owned:
         return False
-    return any(worker.id == row.owner and not is_alive(worker, client._link) for worker in await client._roster(None))
+    return any(worker.id == row.owner and not is_alive(worker, client._link) for worker in await client._roster())
 
 
 async def _for_an_unserved_queue(client: Client, workflow: str, facts: Facts) -> Wait | None:
@@ -53,7 +53,7 @@ async def _for_an_unserved_queue(client: Client, workflow: str, facts: Facts) ->
 
 
 async def _queues_served(client: Client, workflow: str) -> set[str]:
-    alive = [read_profile(worker.info) for worker in await client._roster(None) if is_alive(worker, client._link)]
+    alive = [read_profile(worker.info) for worker in await client._roster() if is_alive(worker, client._link)]
     return {queue for worker in alive if workflow in worker.workflows for queue in worker.queues}
 
 

@@ -168,7 +168,7 @@ class Listings(Client):
         await self._settled()
         return [
             SubscriptionInfo(event, name, subscription.coded_filter or subscription.match is not None)
-            for name, subscription in await self._catalog.subscriptions(None)
+            for name, subscription in await self._catalog.subscriptions()
             for event in subscription.events
         ]
 

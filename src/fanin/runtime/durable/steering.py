@@ -213,7 +213,7 @@ async def _read_freed(client: Client, run: str) -> StoredRun:
     link, stored = client._link, await client._read(run)
     if stored.row.owner is None or run in client._waiters.owned:
         return stored
-    if not any(row.gone and row.id == stored.row.owner for row in await client._roster(None)):
+    if not any(row.gone and row.id == stored.row.owner for row in await client._roster()):
         return stored
     await link.call(link.store.evict, stored.row.owner)
     await link.send(Batch(link.clock()), Notice(work=True, peers=True))

@@ -36,7 +36,7 @@ def lets_through(wanted: EventFilter | None, held: bytes) -> bool:
 
 async def starts_for(catalog: Catalog, publications: list[Publication]) -> list[Start]:
     """One for each subscriber of each event. An input that does not fit fails its own run, and no other."""
-    subscriptions = await catalog.subscriptions(None)
+    subscriptions = await catalog.subscriptions()
     now = catalog.link.clock()
     starts = []
     for event, held, id, delay in publications:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from itertools import batched
 
 from fanin.errors import FaninError
@@ -36,6 +37,15 @@ class Together[Request, Answer]:
             for (_, future), answer in zip(group, answers, strict=True):
                 if not future.done():
                     future.set_result(answer)
+
+
+def shared_read[Answer](link: Link, read: Callable[[], Awaitable[Answer]]) -> Callable[[], asyncio.Future[Answer]]:
+    """For a read that takes no arguments, so that one answer serves all who ask in the same turn."""
+
+    async def answer_all(requests: list[None]) -> list[Answer]:
+        return [await read()] * len(requests)
+
+    return partial(Together(link, answer_all), None)
 
 
 def _fail[Request, Answer](waiting: list[tuple[Request, asyncio.Future[Answer]]], task: asyncio.Task[None]) -> None:

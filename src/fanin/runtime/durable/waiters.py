@@ -7,7 +7,7 @@ from itertools import batched, islice
 from math import inf
 
 from fanin.errors import FaninError, UnknownRun
-from fanin.runtime.durable.endings import MOST_BYTES, RecentEndings
+from fanin.runtime.durable.endings import LARGEST, RecentEndings
 from fanin.runtime.durable.link import Link
 from fanin.runtime.durable.notices import Notice
 from fanin.runtime.execution.children import Ending
@@ -182,11 +182,10 @@ class Waiters:
                 if stored is None:
                     raise unknown_run(run, link)
                 if stored.row.status != RUNNING:
+                    state = await self._state_of(stored)  # It refuses an empty journal.
                     size = sum(map(len, stored.chunks))
-                    self._reach = min(_MOST_AHEAD, MOST_BYTES // 8 // size)
-                    self.ended(
-                        run, await self._state_of(stored), None, size if stored.row.status == "completed" else None
-                    )
+                    self._reach = min(_MOST_AHEAD, LARGEST // size)
+                    self.ended(run, state, None, size if stored.row.status == "completed" else None)
             except FaninError as error:
                 self._fail(run, error)
 
